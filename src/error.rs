@@ -1,0 +1,124 @@
+//! The one error type, shaped by what the caller can do next.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::{fmt, io};
+
+use crate::event::{ConversationId, Refusal};
+
+/// The result of a call on a store.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// Why a call on a store failed.
+#[derive(Clone, Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// An event or an ID broke a rule. Nothing was changed.
+    #[error(transparent)]
+    Refused(#[from] Refusal),
+    /// The conversation has no events.
+    #[error("there is no conversation `{0}`")]
+    NotFound(ConversationId),
+    /// The conversation was erased, and only its tombstone can be read.
+    #[error("the conversation `{0}` was erased")]
+    Erased(ConversationId),
+    /// These living forks share events with a conversation that was to be erased. Nothing was erased.
+    #[error("living forks share its events: {}", names(.0))]
+    HasForks(Vec<ConversationId>),
+    /// There is no store at this place, and none was to be created.
+    #[error("there is no store at {0}")]
+    NoStore(String),
+    /// This place holds something else than a store, or a store that needs a later release. It was not touched.
+    #[error("cannot use {place}: {reason}")]
+    #[non_exhaustive]
+    Unusable {
+        /// The directory, file or database.
+        place: String,
+        /// What was found there.
+        reason: String,
+    },
+    /// This store cannot do that: it is read-only, or the job belongs to its database.
+    #[error("{0}")]
+    Unsupported(String),
+    /// Stored bytes are not what was written. Restore a backup, or salvage the store.
+    #[error(transparent)]
+    Damaged(#[from] Damage),
+    /// Another process held this lock for longer than the time limit. Nothing was changed; try again.
+    #[error("timed out waiting for {0}")]
+    Busy(String),
+    /// Storage failed, on a full disk for one. Nothing was appended; try again when the cause is gone.
+    #[error("{place}: {cause}")]
+    #[non_exhaustive]
+    Io {
+        /// The file or database.
+        place: String,
+        /// What the system said.
+        cause: Arc<io::Error>,
+    },
+    /// The events may or may not have been stored. Send them again: each is then appended or a duplicate.
+    ///
+    /// After a failed sync the store refuses all writes, with this error, until it is opened again.
+    #[error("the outcome is unknown: {0}")]
+    OutcomeUnknown(String),
+}
+
+impl Error {
+    pub(crate) fn io(path: &Path, cause: io::Error) -> Self {
+        Self::Io { place: path.display().to_string(), cause: Arc::new(cause) }
+    }
+
+    pub(crate) fn unusable(path: &Path, reason: impl Into<String>) -> Self {
+        Self::Unusable { place: path.display().to_string(), reason: reason.into() }
+    }
+}
+
+/// Names the file in an I/O error.
+pub(crate) trait At<T> {
+    fn at(self, path: &Path) -> Result<T>;
+}
+
+impl<T> At<T> for io::Result<T> {
+    fn at(self, path: &Path) -> Result<T> {
+        self.map_err(|cause| Error::io(path, cause))
+    }
+}
+
+/// Bytes of the log that are not what was written.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Damage {
+    /// The file, or the table of a database.
+    pub file: PathBuf,
+    /// Where the damaged part begins.
+    pub offset: u64,
+    /// The conversation that it belongs to. If that is not known, it may affect any.
+    pub conversation: Option<ConversationId>,
+    /// What is wrong.
+    pub reason: String,
+}
+
+impl Damage {
+    pub(crate) fn new(file: &Path, offset: u64, reason: impl Into<String>) -> Self {
+        Self { file: file.to_owned(), offset, conversation: None, reason: reason.into() }
+    }
+
+    pub(crate) fn of(self, conversation: &ConversationId) -> Self {
+        Self { conversation: Some(conversation.clone()), ..self }
+    }
+}
+
+impl fmt::Display for Damage {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "{} is damaged at byte {}: {}; ", self.file.display(), self.offset, self.reason)?;
+        match &self.conversation {
+            Some(id) => write!(formatter, "it affects the conversation `{id}` and its forks"),
+            None => formatter.write_str("it may affect any conversation"),
+        }
+    }
+}
+
+impl std::error::Error for Damage {}
+
+fn names(ids: &[ConversationId]) -> String {
+    ids.iter().map(ConversationId::as_str).collect::<Vec<_>>().join(", ")
+}

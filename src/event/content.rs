@@ -1,0 +1,156 @@
+//! The `content` family: a message as it streams.
+
+use super::facts::{Code, Facts, Xid};
+use super::redaction::{payload, screen};
+use super::{Json, MessageId, Node, Object, Redaction, Refusal, RunId, Text, ToolCallId, words};
+
+/// One step of a streamed message. Its family key is `content:<runId>:<messageId>`.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Content {
+    /// The run that the message belongs to.
+    pub run_id: RunId,
+    /// The message.
+    pub message_id: MessageId,
+    /// Above the message's last sequence. Gaps are fine.
+    pub sequence: u64,
+    /// What happened.
+    pub fact: ContentFact,
+    /// What was removed from the payload.
+    pub redaction: Redaction,
+}
+
+/// What a [`Content`] event says.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum ContentFact {
+    /// The message begins.
+    Started,
+    /// More of its text. It may not be empty.
+    TextDelta(Text),
+    /// More of its reasoning. It may not be empty.
+    ReasoningDelta(Text),
+    /// The model calls a tool.
+    ToolCall {
+        /// New within the run.
+        id: ToolCallId,
+        /// The tool.
+        name: String,
+        /// Its arguments, with no sensitive key.
+        input: Json,
+    },
+    /// A tool answers.
+    ToolResult {
+        /// A call of this run.
+        id: ToolCallId,
+        /// The tool.
+        name: String,
+        /// Its answer, with no sensitive key.
+        result: Json,
+        /// Whether the tool failed.
+        is_error: bool,
+    },
+    /// The message is whole.
+    Completed,
+    /// The message broke off.
+    Failed {
+        /// Why, such as `provider-error`.
+        reason_code: String,
+    },
+}
+
+words! {
+    enum Kind {
+        Started = "interaction.message.started",
+        TextDelta = "interaction.message.text.delta",
+        ReasoningDelta = "interaction.message.reasoning.delta",
+        ToolCall = "interaction.message.tool.call",
+        ToolResult = "interaction.message.tool.result",
+        Completed = "interaction.message.completed",
+        Failed = "interaction.message.failed",
+    }
+}
+
+impl Content {
+    /// An event with nothing redacted.
+    pub fn new(run_id: RunId, message_id: MessageId, sequence: u64, fact: ContentFact) -> Self {
+        Self { run_id, message_id, sequence, fact, redaction: Redaction::NotRequired }
+    }
+
+    /// A fault in the envelope or in the shape of `facts` outranks a sensitive key, and that outranks a bad
+    /// name or redaction. So the faults of the last sort are held back until the payload has been screened.
+    pub(super) fn read(event: &mut Facts<'_, '_>) -> Result<Self, Refusal> {
+        let (kind, sequence, run_id) = (event.take("kind")?, event.take("sequence")?, event.take("runId")?);
+        let (message_id, fact, screened) = event.within("facts", |facts| {
+            let message_id = facts.take("messageId");
+            let (fact, screened) = read_fact(kind, facts)?;
+            facts.refuse_others()?;
+            Ok((message_id, fact, screened))
+        })?;
+        let redaction = event.within("redaction", |facts| {
+            let redaction = Redaction::read(facts)?;
+            facts.refuse_others().map(|()| redaction)
+        });
+        event.refuse_others()?;
+        screened.map_or(Ok(()), screen)?;
+        Ok(Self { run_id, message_id: message_id?, sequence, fact: fact?, redaction: redaction? })
+    }
+
+    pub(super) fn write(&self, event: Object) -> Object {
+        let facts = Object::new().put("messageId", &self.message_id);
+        let (kind, facts) = match &self.fact {
+            ContentFact::Started => (Kind::Started, facts),
+            ContentFact::TextDelta(text) => (Kind::TextDelta, facts.put("text", text)),
+            ContentFact::ReasoningDelta(text) => (Kind::ReasoningDelta, facts.put("text", text)),
+            ContentFact::ToolCall { id, name, input } => (
+                Kind::ToolCall,
+                facts.put("toolCallId", id).put("toolName", name).put("projectedInput", input),
+            ),
+            ContentFact::ToolResult { id, name, result, is_error } => {
+                let facts = facts.put("toolCallId", id).put("toolName", name);
+                (Kind::ToolResult, facts.put("projectedResult", result).put("isError", is_error))
+            }
+            ContentFact::Completed => (Kind::Completed, facts),
+            ContentFact::Failed { reason_code } => (Kind::Failed, facts.put("reasonCode", reason_code)),
+        };
+        let event = event.put("kind", kind).put("sequence", self.sequence).put("runId", self.run_id);
+        event.put_object("facts", facts).put_object("redaction", self.redaction.write())
+    }
+}
+
+/// The fact or its held-back fault, and the payload that is still to be screened.
+type Unscreened<'a> = (Result<ContentFact, Refusal>, Option<Node<'a>>);
+
+fn read_fact<'a>(kind: Kind, facts: &mut Facts<'a, '_>) -> Result<Unscreened<'a>, Refusal> {
+    let fact = match kind {
+        Kind::Started => ContentFact::Started,
+        Kind::TextDelta => ContentFact::TextDelta(delta(facts)?),
+        Kind::ReasoningDelta => ContentFact::ReasoningDelta(delta(facts)?),
+        Kind::Completed => ContentFact::Completed,
+        Kind::Failed => ContentFact::Failed { reason_code: facts.take::<Code>("reasonCode")?.0 },
+        Kind::ToolCall => {
+            let (tool, node) = (tool(facts), facts.node("projectedInput")?);
+            let input = payload(node)?;
+            return Ok((tool.map(|(id, name)| ContentFact::ToolCall { id, name, input }), Some(node)));
+        }
+        Kind::ToolResult => {
+            let (tool, node) = (tool(facts), facts.node("projectedResult")?);
+            let (result, is_error) = (payload(node)?, facts.take("isError")?);
+            return Ok((
+                tool.map(|(id, name)| ContentFact::ToolResult { id, name, result, is_error }),
+                Some(node),
+            ));
+        }
+    };
+    Ok((Ok(fact), None))
+}
+
+fn tool(facts: &mut Facts<'_, '_>) -> Result<(ToolCallId, String), Refusal> {
+    let (id, name) = (facts.take("toolCallId"), facts.take::<Xid>("toolName"));
+    Ok((id?, name?.0))
+}
+
+fn delta(facts: &mut Facts<'_, '_>) -> Result<Text, Refusal> {
+    let text = facts.node("text")?;
+    if text.raw() == "\"\"" { Err(text.must_be("a string that is not empty")) } else { text.read() }
+}

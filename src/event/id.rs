@@ -1,0 +1,188 @@
+//! Names of conversations, events, runs, messages and calls.
+
+use std::fmt;
+use std::str::FromStr;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Node, Read, Refusal};
+
+const XID: &str = "1 to 255 visible ASCII characters, with no space";
+const UUID: &str = "a UUID of version 1 to 8, in lower case with hyphens";
+
+pub(super) fn is_xid(text: &str) -> bool {
+    (1..=255).contains(&text.len()) && text.bytes().fold(true, |ok, byte| ok & byte.is_ascii_graphic())
+}
+
+/// Gives a type with `parse` and `Display` its ways to and from text.
+macro_rules! textual {
+    ($name:ident, $what:literal, $rule:expr) => {
+        impl FromStr for $name {
+            type Err = Refusal;
+
+            fn from_str(text: &str) -> Result<Self, Refusal> {
+                Self::parse(text).ok_or_else(|| Refusal::invalid(format!("{} must be {}", $what, $rule)))
+            }
+        }
+
+        impl Read for $name {
+            fn read(node: Node<'_>) -> Result<Self, Refusal> {
+                node.as_str().and_then(|text| Self::parse(&text)).ok_or_else(|| node.must_be($rule))
+            }
+        }
+
+        impl fmt::Debug for $name {
+            fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+                fmt::Display::fmt(self, formatter)
+            }
+        }
+
+        impl Serialize for $name {
+            fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+                serializer.collect_str(self)
+            }
+        }
+
+        impl<'de> Deserialize<'de> for $name {
+            fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+                String::deserialize(deserializer)?.parse().map_err(serde::de::Error::custom)
+            }
+        }
+    };
+}
+
+pub(super) use textual;
+
+macro_rules! external_id {
+    ($(#[$doc:meta])* $name:ident, $what:literal, $rule:expr, $valid:expr) => {
+        $(#[$doc])*
+        #[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash, bincode::Encode, bincode::Decode)]
+        pub struct $name(Arc<str>);
+
+        impl $name {
+            /// A new ID: a version 7 UUID.
+            pub fn generate() -> Self {
+                Uuid::generate().into()
+            }
+
+            /// The ID as text.
+            pub fn as_str(&self) -> &str {
+                &self.0
+            }
+
+            fn parse(text: &str) -> Option<Self> {
+                $valid(text).then(|| Self(text.into()))
+            }
+        }
+
+        impl From<Uuid> for $name {
+            fn from(id: Uuid) -> Self {
+                Self((&*id.0.hyphenated().encode_lower(&mut [0; 36])).into())
+            }
+        }
+
+        impl AsRef<str> for $name {
+            fn as_ref(&self) -> &str {
+                &self.0
+            }
+        }
+
+        impl fmt::Display for $name {
+            fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+                formatter.pad(&self.0)
+            }
+        }
+
+        textual!($name, $what, $rule);
+    };
+}
+
+external_id! {
+    /// Names a conversation: 1 to 255 characters in U+0021..U+007E, but not `.` or `..`, which no URL can name.
+    ConversationId, "a conversation ID", format_args!("{XID}, and not `.` or `..`"),
+    |text| is_xid(text) && !matches!(text, "." | "..")
+}
+
+external_id! {
+    /// Names one set of facts in a conversation, for ever: 1 to 255 characters in U+0021..U+007E.
+    ///
+    /// Agent-run, tool-execution and content events need a UUID.
+    EventId, "an event ID", XID, is_xid
+}
+
+external_id! {
+    /// Names a streamed message within its run: 1 to 255 characters in U+0021..U+007E.
+    MessageId, "a message ID", XID, is_xid
+}
+
+external_id! {
+    /// Names a model's tool call within its run: 1 to 255 characters in U+0021..U+007E.
+    ToolCallId, "a tool call ID", XID, is_xid
+}
+
+impl EventId {
+    /// For an ID whose syntax is another rule's.
+    pub(crate) fn unchecked(text: &str) -> Self {
+        Self(text.into())
+    }
+}
+
+/// A UUID of version 1 to 8, written in lower case with hyphens.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Uuid(uuid::Uuid);
+
+impl Uuid {
+    /// A new version 7 UUID. Within one process, each is greater than the last.
+    pub fn generate() -> Self {
+        Self(uuid::Uuid::now_v7())
+    }
+
+    pub(super) fn parse(text: &str) -> Option<Self> {
+        let bytes: &[u8; 36] = text.as_bytes().try_into().ok()?;
+        let lower = bytes.iter().fold(true, |ok, byte| ok & !byte.is_ascii_uppercase());
+        let known = matches!((bytes[14], bytes[19]), (b'1'..=b'8', b'8' | b'9' | b'a' | b'b'));
+        uuid::Uuid::try_parse_ascii(bytes).ok().filter(|_| lower && known).map(Self)
+    }
+}
+
+impl fmt::Display for Uuid {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(&self.0, formatter)
+    }
+}
+
+textual!(Uuid, "the ID", UUID);
+
+/// Names a run of an agent: a [`Uuid`].
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, bincode::Encode, bincode::Decode)]
+pub struct RunId([u8; 16]);
+
+impl RunId {
+    /// A new ID: a version 7 UUID.
+    pub fn generate() -> Self {
+        Uuid::generate().into()
+    }
+
+    fn parse(text: &str) -> Option<Self> {
+        Uuid::parse(text).map(Self::from)
+    }
+
+    pub(crate) fn as_bytes(&self) -> &[u8; 16] {
+        &self.0
+    }
+}
+
+impl From<Uuid> for RunId {
+    fn from(id: Uuid) -> Self {
+        Self(id.0.into_bytes())
+    }
+}
+
+impl fmt::Display for RunId {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(&uuid::Uuid::from_bytes(self.0), formatter)
+    }
+}
+
+textual!(RunId, "a run ID", UUID);

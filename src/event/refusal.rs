@@ -1,0 +1,146 @@
+//! Why an event was not accepted.
+
+use std::fmt::{self, Display};
+
+use super::{EventId, Position, words};
+
+words! {
+    /// The rule that an event broke.
+    pub enum RefusalCode {
+        /// It is not JSON, or not of its family's shape.
+        InvalidEvent = "invalid_event",
+        /// A tool's input or result holds a key such as `password`.
+        SensitiveField = "sensitive_field",
+        /// It belongs to another conversation than the one that it was offered to.
+        ConversationMismatch = "conversation_mismatch",
+        /// Its ID already names other facts.
+        EventIdConflict = "event_id_conflict",
+        /// Its run has ended.
+        RunTerminated = "run_terminated",
+        /// It ends a run that still has an open message.
+        MessageOpen = "message_open",
+        /// Its message has ended.
+        MessageClosed = "message_closed",
+        /// It starts a message for the second time.
+        MessageAlreadyStarted = "message_already_started",
+        /// Its message was never started.
+        MessageNotStarted = "message_not_started",
+        /// Its run has already made a call with that ID.
+        ToolCallRepeated = "tool_call_repeated",
+        /// It answers a call that its run never made.
+        ToolCallMissing = "tool_call_missing",
+        /// Its sequence is not above the last one of its family key.
+        SequenceNotIncreasing = "sequence_not_increasing",
+        /// The conversation is not at the expected position.
+        PositionConflict = "position_conflict",
+        /// The event or the batch is over the size limit.
+        TooLarge = "too_large",
+        /// It is nested more than 512 levels deep.
+        TooDeep = "too_deep",
+        /// The conversation was erased.
+        ConversationErased = "conversation_erased",
+        /// The fork does not match its parent, or its ID is taken.
+        ForkInvalid = "fork_invalid",
+    }
+}
+
+/// A refused event: the rule, the event and the field. It never repeats a payload's values.
+///
+/// A refusal changes nothing, so the same event may be offered again later.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Refusal(Box<Details>);
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+struct Details {
+    code: RefusalCode,
+    reason: String,
+    field: Option<String>,
+    event: Option<EventId>,
+    index: Option<usize>,
+    position: Option<Position>,
+}
+
+impl Refusal {
+    /// The rule that was broken.
+    pub fn code(&self) -> RefusalCode {
+        self.0.code
+    }
+
+    /// The path of the field at fault, such as `event.facts.text`.
+    pub fn field(&self) -> Option<&str> {
+        self.0.field.as_deref()
+    }
+
+    /// The event's ID, if it could be read.
+    pub fn event_id(&self) -> Option<&EventId> {
+        self.0.event.as_ref()
+    }
+
+    /// The event's place in its batch, from 0.
+    pub fn index(&self) -> Option<usize> {
+        self.0.index
+    }
+
+    /// With [`RefusalCode::PositionConflict`], the position that the conversation is at.
+    pub fn position(&self) -> Option<Position> {
+        self.0.position
+    }
+
+    #[cold]
+    pub(crate) fn new(code: RefusalCode, reason: impl Into<String>) -> Self {
+        let reason = reason.into();
+        Self(Box::new(Details { code, reason, field: None, event: None, index: None, position: None }))
+    }
+
+    pub(crate) fn invalid(reason: impl Into<String>) -> Self {
+        Self::new(RefusalCode::InvalidEvent, reason)
+    }
+
+    /// An empty path is the whole text.
+    pub(crate) fn invalid_field(path: String, complaint: impl Display) -> Self {
+        if path.is_empty() {
+            return Self::invalid(format!("the value {complaint}"));
+        }
+        Self::invalid(format!("`{path}` {complaint}")).in_field(path)
+    }
+
+    pub(crate) fn too_large(what: &str, limit_bytes: usize) -> Self {
+        Self::new(RefusalCode::TooLarge, format!("the {what} is over the limit of {limit_bytes} bytes"))
+    }
+
+    pub(crate) fn position_conflict(expected: Position, current: Position) -> Self {
+        let reason = format!("the conversation is at position {current}, not {expected}");
+        let mut refusal = Self::new(RefusalCode::PositionConflict, reason);
+        refusal.0.position = Some(current);
+        refusal
+    }
+
+    pub(crate) fn with_code(mut self, code: RefusalCode) -> Self {
+        self.0.code = code;
+        self
+    }
+
+    pub(crate) fn in_field(mut self, path: impl Into<String>) -> Self {
+        self.0.field = Some(path.into());
+        self
+    }
+
+    pub(crate) fn of_event(mut self, id: &EventId) -> Self {
+        self.0.event = Some(id.clone());
+        self
+    }
+
+    pub(crate) fn at_index(mut self, index: usize) -> Self {
+        self.0.index = Some(index);
+        self
+    }
+}
+
+impl Display for Refusal {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "{}: {}", self.0.code, self.0.reason)?;
+        self.0.event.as_ref().map_or(Ok(()), |id| write!(formatter, " (event {id})"))
+    }
+}
+
+impl std::error::Error for Refusal {}

@@ -1,0 +1,24 @@
+//! An embedded, event-sourced store for AI conversations.
+
+#![cfg_attr(
+    not(test),
+    warn(
+        clippy::unwrap_used,
+        clippy::expect_used,
+        clippy::panic,
+        clippy::print_stdout,
+        clippy::print_stderr
+    )
+)]
+
+mod context;
+mod error;
+mod event;
+mod import;
+mod projection;
+
+pub use context::*;
+pub use error::{Damage, Error, Result};
+pub use event::*;
+pub use import::*;
+pub use projection::*;
