@@ -58,8 +58,21 @@ impl Json {
     }
 
     /// Wraps text that this crate scanned or wrote.
-    fn trusted(text: String) -> Self {
+    pub(super) fn trusted(text: String) -> Self {
         Self(RawValue::from_string(text).unwrap_or_default())
+    }
+
+    pub(crate) fn string(text: &str) -> Self {
+        Self(serde_json::value::to_raw_value(text).unwrap_or_default())
+    }
+
+    pub(crate) fn array<'a>(items: impl IntoIterator<Item = &'a Json>) -> Self {
+        let items: Vec<_> = items.into_iter().collect();
+        Self(serde_json::value::to_raw_value(&items).unwrap_or_default())
+    }
+
+    pub(crate) fn is_object(&self) -> bool {
+        self.as_str().starts_with('{')
     }
 
     /// The value as views show it: each lone surrogate is U+FFFD.

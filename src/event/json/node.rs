@@ -45,6 +45,11 @@ impl<'a> Node<'a> {
         Json::trusted(self.raw().to_owned())
     }
 
+    /// The value as views show it: each lone surrogate is U+FFFD.
+    pub fn to_view(self) -> Json {
+        Json::trusted(text::mend(self.raw()).unwrap_or_else(|| self.raw().to_owned()))
+    }
+
     /// A string's content in WTF-8, which is UTF-8 that can also hold lone surrogates.
     #[inline]
     pub(super) fn wtf8(self) -> Cow<'a, [u8]> {
