@@ -67,6 +67,10 @@ impl Error {
         Self::Io { place: path.display().to_string(), cause: Arc::new(cause) }
     }
 
+    pub(crate) fn read_only() -> Self {
+        Self::Unsupported("the store was opened read-only".into())
+    }
+
     pub(crate) fn unusable(path: &Path, reason: impl Into<String>) -> Self {
         Self::Unusable { place: path.display().to_string(), reason: reason.into() }
     }

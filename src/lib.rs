@@ -15,10 +15,13 @@ mod context;
 mod error;
 mod event;
 mod import;
+mod lifecycle;
+mod log;
 mod projection;
 
 pub use context::*;
 pub use error::{Damage, Error, Result};
 pub use event::*;
 pub use import::*;
+pub use lifecycle::*;
 pub use projection::*;

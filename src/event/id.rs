@@ -28,7 +28,7 @@ macro_rules! textual {
 
         impl Read for $name {
             fn read(node: Node<'_>) -> Result<Self, Refusal> {
-                node.as_str().and_then(|text| Self::parse(&text)).ok_or_else(|| node.must_be($rule))
+                node.as_str().and_then(|text| Self::parse(&*text)).ok_or_else(|| node.must_be($rule))
             }
         }
 
@@ -78,7 +78,7 @@ macro_rules! external_id {
 
         impl From<Uuid> for $name {
             fn from(id: Uuid) -> Self {
-                Self((&*id.0.hyphenated().encode_lower(&mut [0; 36])).into())
+                Self((&*uuid::Uuid::from_bytes(id.0).hyphenated().encode_lower(&mut [0; 36])).into())
             }
         }
 
@@ -129,26 +129,30 @@ impl EventId {
 }
 
 /// A UUID of version 1 to 8, written in lower case with hyphens.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Uuid(uuid::Uuid);
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, bincode::Encode, bincode::Decode)]
+pub struct Uuid([u8; 16]);
 
 impl Uuid {
     /// A new version 7 UUID. Within one process, each is greater than the last.
     pub fn generate() -> Self {
-        Self(uuid::Uuid::now_v7())
+        Self(uuid::Uuid::now_v7().into_bytes())
     }
 
-    pub(super) fn parse(text: &str) -> Option<Self> {
-        let bytes: &[u8; 36] = text.as_bytes().try_into().ok()?;
+    pub(crate) fn as_bytes(&self) -> &[u8; 16] {
+        &self.0
+    }
+
+    pub(crate) fn parse(text: impl AsRef<[u8]>) -> Option<Self> {
+        let bytes: &[u8; 36] = text.as_ref().try_into().ok()?;
         let lower = bytes.iter().fold(true, |ok, byte| ok & !byte.is_ascii_uppercase());
         let known = matches!((bytes[14], bytes[19]), (b'1'..=b'8', b'8' | b'9' | b'a' | b'b'));
-        uuid::Uuid::try_parse_ascii(bytes).ok().filter(|_| lower && known).map(Self)
+        uuid::Uuid::try_parse_ascii(bytes).ok().filter(|_| lower && known).map(|id| Self(id.into_bytes()))
     }
 }
 
 impl fmt::Display for Uuid {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        fmt::Display::fmt(&self.0, formatter)
+        fmt::Display::fmt(&uuid::Uuid::from_bytes(self.0), formatter)
     }
 }
 
@@ -156,7 +160,7 @@ textual!(Uuid, "the ID", UUID);
 
 /// Names a run of an agent: a [`Uuid`].
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, bincode::Encode, bincode::Decode)]
-pub struct RunId([u8; 16]);
+pub struct RunId(Uuid);
 
 impl RunId {
     /// A new ID: a version 7 UUID.
@@ -169,19 +173,19 @@ impl RunId {
     }
 
     pub(crate) fn as_bytes(&self) -> &[u8; 16] {
-        &self.0
+        self.0.as_bytes()
     }
 }
 
 impl From<Uuid> for RunId {
     fn from(id: Uuid) -> Self {
-        Self(id.0.into_bytes())
+        Self(id)
     }
 }
 
 impl fmt::Display for RunId {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        fmt::Display::fmt(&uuid::Uuid::from_bytes(self.0), formatter)
+        fmt::Display::fmt(&self.0, formatter)
     }
 }
 

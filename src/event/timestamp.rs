@@ -38,13 +38,13 @@ impl Timestamp {
         self.0
     }
 
-    pub(crate) fn parse(text: &str) -> Option<Self> {
+    pub(crate) fn parse(text: impl AsRef<[u8]>) -> Option<Self> {
         let number = |digits: &[u8]| {
             digits
                 .iter()
                 .try_fold(0, |sum, digit| digit.is_ascii_digit().then(|| sum * 10 + i64::from(digit - b'0')))
         };
-        let (year, rest) = text.as_bytes().split_last_chunk::<20>()?;
+        let (year, rest) = text.as_ref().split_last_chunk::<20>()?;
         let year = match year {
             [_, _, _, _] => number(year)?,
             [b'+', digits @ ..] if digits.len() == 6 => number(digits).filter(|year| *year > 9999)?,

@@ -1,0 +1,241 @@
+//! The rules for runs, messages, calls and sequences.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use bincode::{Decode, Encode};
+
+use crate::event::{
+    Body, Content, ContentFact, Event, FamilyKey, MessageId, Refusal, RefusalCode, RunFact, RunId,
+    ToolCallId, Uuid,
+};
+
+/// All that the rules remember of a conversation, apart from its event IDs.
+#[derive(Clone, Debug, Default, PartialEq, Encode, Decode)]
+pub(crate) struct Rules {
+    open: BTreeMap<RunId, OpenRun>,
+    finished: Finished,
+    session_sequence: Option<u64>,
+}
+
+/// A run with events and no end.
+#[derive(Clone, Debug, Default, PartialEq, Encode, Decode)]
+pub(crate) struct OpenRun {
+    pub agent: Agent,
+    pub messages: BTreeMap<MessageId, Message>,
+    pub calls: BTreeMap<ToolCallId, Call>,
+    tool_sequences: BTreeMap<Uuid, u64>,
+}
+
+/// What a run's own events have said so far.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Encode, Decode)]
+pub(crate) struct Agent {
+    sequence: Option<u64>,
+    pub parent: Option<RunId>,
+    pub awaits_intervention: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Encode, Decode)]
+pub(crate) struct Message {
+    sequence: u64,
+    pub closed: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Encode, Decode)]
+pub(crate) struct Call {
+    pub tool: String,
+    pub answered: bool,
+}
+
+/// What one event replaced. Taking events back, last first, restores the state exactly.
+pub(crate) enum Undo {
+    Nothing,
+    Session(Option<u64>),
+    Opened(RunId),
+    Finished(RunId, Option<Box<OpenRun>>),
+    Agent(RunId, Agent),
+    Tool(RunId, Uuid, Option<u64>),
+    Content(RunId, MessageId, Option<Message>, Option<Box<(ToolCallId, Option<Call>)>>),
+}
+
+impl Rules {
+    /// Checks a new event and, if it passes, applies it.
+    pub fn admit(&mut self, event: &Event) -> Result<Undo, Refusal> {
+        self.check(event.body()).map_err(|refusal| refusal.of_event(event.id()))?;
+        Ok(self.apply(event.body()))
+    }
+
+    pub fn open_runs(&self) -> &BTreeMap<RunId, OpenRun> {
+        &self.open
+    }
+
+    fn check(&self, body: &Body) -> Result<(), Refusal> {
+        let run = body.run_id().and_then(|id| self.open.get(&id));
+        if let Some(id) = body.run_id().filter(|id| run.is_none() && self.finished.0.contains(id)) {
+            return Err(Refusal::new(RefusalCode::RunTerminated, format!("the run {id} has ended")));
+        }
+        let (sequence, last) = match body {
+            Body::Content(content) => (Some(content.sequence), check_content(run, content)?),
+            Body::ToolExecution(tool) => {
+                (Some(tool.sequence), run.and_then(|run| run.tool_sequences.get(&tool.tool_call_id).copied()))
+            }
+            Body::AgentRun(agent) => {
+                if let RunFact::Finished { .. } = agent.fact
+                    && let Some(id) = run.and_then(|run| run.open_messages().next())
+                {
+                    let reason = format!("the run cannot end while its message `{id}` is open");
+                    return Err(Refusal::new(RefusalCode::MessageOpen, reason));
+                }
+                (Some(agent.sequence), run.and_then(|run| run.agent.sequence))
+            }
+            _ => (body.sequence().map(|(_, sequence)| sequence), self.session_sequence),
+        };
+        match sequence.zip(last) {
+            Some((sequence, last)) if sequence <= last => {
+                let reason =
+                    format!("its sequence {sequence} is not above {last}, the last of its family key");
+                let field = if body.run_id().is_some() { "event.sequence" } else { "event.durable.seq" };
+                Err(Refusal::new(RefusalCode::SequenceNotIncreasing, reason).in_field(field))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// Applies an event without checking it, as for one that is stored.
+    pub fn apply(&mut self, body: &Body) -> Undo {
+        let Some(id) = body.run_id() else {
+            let Some((_, sequence)) = body.sequence() else { return Undo::Nothing };
+            return Undo::Session(self.session_sequence.replace(sequence));
+        };
+        if matches!(body, Body::AgentRun(agent) if matches!(agent.fact, RunFact::Finished { .. })) {
+            self.finished.0.insert(id);
+            return Undo::Finished(id, self.open.remove(&id).map(Box::new));
+        }
+        if let Some(run) = self.open.get_mut(&id) {
+            return run.apply(id, body);
+        }
+        self.open.entry(id).or_default().apply(id, body);
+        Undo::Opened(id)
+    }
+
+    pub fn undo(&mut self, undo: Undo) {
+        fn restore<K: Ord, V>(map: &mut BTreeMap<K, V>, key: K, value: Option<V>) {
+            match value {
+                Some(value) => map.insert(key, value),
+                None => map.remove(&key),
+            };
+        }
+        match undo {
+            Undo::Nothing => {}
+            Undo::Session(sequence) => self.session_sequence = sequence,
+            Undo::Opened(id) => restore(&mut self.open, id, None),
+            Undo::Finished(id, run) => {
+                self.finished.0.remove(&id);
+                restore(&mut self.open, id, run.map(|run| *run));
+            }
+            Undo::Agent(id, agent) => self.open.entry(id).or_default().agent = agent,
+            Undo::Tool(id, call, last) => {
+                restore(&mut self.open.entry(id).or_default().tool_sequences, call, last)
+            }
+            Undo::Content(id, message_id, message, call) => {
+                let run = self.open.entry(id).or_default();
+                restore(&mut run.messages, message_id, message);
+                if let Some((call_id, call)) = call.map(|call| *call) {
+                    restore(&mut run.calls, call_id, call);
+                }
+            }
+        }
+    }
+}
+
+/// Checks the message and the call, and gives the message's last sequence.
+fn check_content(run: Option<&OpenRun>, content: &Content) -> Result<Option<u64>, Refusal> {
+    use RefusalCode::*;
+    let message = run.and_then(|run| run.messages.get(&content.message_id));
+    let called = |id| run.is_some_and(|run| run.calls.contains_key(id));
+    let of_message = |code, what: &str| {
+        let reason = format!("the message `{}` {what}", content.message_id);
+        Err(Refusal::new(code, reason).in_field("event.facts.messageId"))
+    };
+    let of_call = |code, id, what: &str| {
+        Err(Refusal::new(code, format!("the run has {what} call `{id}`")).in_field("event.facts.toolCallId"))
+    };
+    match (&content.fact, message) {
+        (_, Some(Message { closed: true, .. })) => of_message(MessageClosed, "has ended"),
+        (ContentFact::Started, Some(_)) => of_message(MessageAlreadyStarted, "was started before"),
+        (ContentFact::Started, None) => Ok(None),
+        (_, None) => of_message(MessageNotStarted, "was never started"),
+        (ContentFact::ToolCall { id, .. }, _) if called(id) => {
+            of_call(ToolCallRepeated, id, "already made a")
+        }
+        (ContentFact::ToolResult { id, .. }, _) if !called(id) => of_call(ToolCallMissing, id, "made no"),
+        (_, Some(message)) => Ok(Some(message.sequence)),
+    }
+}
+
+impl OpenRun {
+    pub fn open_messages(&self) -> impl Iterator<Item = &MessageId> {
+        self.messages.iter().filter(|(_, message)| !message.closed).map(|(id, _)| id)
+    }
+
+    /// The next sequence under one of this run's keys, counting from 1.
+    pub fn next_sequence(&self, key: &FamilyKey) -> u64 {
+        let last = match key {
+            FamilyKey::Tool(_, call) => self.tool_sequences.get(call).copied(),
+            FamilyKey::Content(_, message) => self.messages.get(message).map(|message| message.sequence),
+            FamilyKey::Agent(_) | FamilyKey::Session => self.agent.sequence,
+        };
+        last.unwrap_or(0) + 1
+    }
+
+    fn apply(&mut self, id: RunId, body: &Body) -> Undo {
+        match body {
+            Body::AgentRun(event) => {
+                let before = self.agent;
+                let awaits_intervention = match event.fact {
+                    RunFact::InterventionRequested(_) => true,
+                    RunFact::InterventionReceived { .. } | RunFact::CancellationRequested { .. } => false,
+                    _ => before.awaits_intervention,
+                };
+                let parent = event.parent_run_id.or(before.parent);
+                self.agent = Agent { sequence: Some(event.sequence), parent, awaits_intervention };
+                Undo::Agent(id, before)
+            }
+            Body::ToolExecution(tool) => Undo::Tool(
+                id,
+                tool.tool_call_id,
+                self.tool_sequences.insert(tool.tool_call_id, tool.sequence),
+            ),
+            Body::Content(content) => {
+                let closed = matches!(content.fact, ContentFact::Completed | ContentFact::Failed { .. });
+                let message = Message { sequence: content.sequence, closed };
+                let call = match &content.fact {
+                    ContentFact::ToolCall { id, name, .. } => {
+                        Some((id, Call { tool: name.clone(), answered: false }))
+                    }
+                    ContentFact::ToolResult { id, name, .. } => {
+                        Some((id, Call { tool: name.clone(), answered: true }))
+                    }
+                    _ => None,
+                };
+                let call = call.map(|(id, call)| Box::new((id.clone(), self.calls.insert(id.clone(), call))));
+                let before = self.messages.insert(content.message_id.clone(), message);
+                Undo::Content(id, content.message_id.clone(), before, call)
+            }
+            _ => Undo::Nothing,
+        }
+    }
+}
+
+/// The runs that have ended. Decoding builds the set in one pass, since a long conversation has many.
+#[derive(Clone, Debug, Default, PartialEq, Encode)]
+struct Finished(BTreeSet<RunId>);
+
+impl<C> Decode<C> for Finished {
+    fn decode<D: bincode::de::Decoder<Context = C>>(
+        decoder: &mut D,
+    ) -> Result<Self, bincode::error::DecodeError> {
+        Ok(Self(Vec::decode(decoder)?.into_iter().collect()))
+    }
+}
+
+bincode::impl_borrow_decode!(Finished);

@@ -1,0 +1,111 @@
+//! A line's shape: the line with a mark in place of each value. Lines of one kind share it.
+//!
+//! This only looks like parsing JSON. Any line has a shape, and a poor one costs space, never bytes.
+
+use std::ops::Range;
+
+use foldhash::HashMap;
+
+/// The marks. No UTF-8 text has these bytes.
+const STRING: u8 = 0xFE;
+const DIGITS: u8 = 0xFD;
+const REST: u8 = 0xFC;
+/// Beyond this many values a line is a document of its own, and its rest is kept in one piece.
+const MOST_SLOTS: usize = 24;
+
+/// The length of a string's content, given the bytes after its opening quote.
+#[inline]
+pub(super) fn string_len(bytes: &[u8]) -> Option<usize> {
+    let mut at = 0;
+    loop {
+        at += memchr::memchr2(b'"', b'\\', bytes.get(at..)?)?;
+        if bytes[at] == b'"' {
+            return Some(at);
+        }
+        at += 2;
+    }
+}
+
+fn digits_len(bytes: &[u8]) -> usize {
+    bytes.iter().take_while(|byte| byte.is_ascii_digit()).count()
+}
+
+/// Writes a line's shape, and where its values are.
+pub(super) fn split(line: &[u8], shape: &mut Vec<u8>, values: &mut Vec<Range<usize>>) {
+    shape.clear();
+    values.clear();
+    let (mut at, mut copied) = (0, 0);
+    while at < line.len() {
+        let (mark, value) = match line[at] {
+            _ if values.len() == MOST_SLOTS => (REST, at..line.len()),
+            b'0'..=b'9' => (DIGITS, at..at + digits_len(&line[at..])),
+            b'"' => match string_len(&line[at + 1..]) {
+                Some(len) if line.get(at + len + 2) == Some(&b':') => {
+                    at += len + 2;
+                    continue;
+                }
+                Some(len) => (STRING, at + 1..at + 1 + len),
+                None => (REST, at..line.len()),
+            },
+            _ => {
+                at += 1;
+                continue;
+            }
+        };
+        shape.extend(&line[copied..value.start]);
+        shape.push(mark);
+        (copied, at) = (value.end, value.end + usize::from(mark == STRING));
+        values.push(value);
+    }
+    shape.extend(&line[copied..]);
+}
+
+/// A shape, ready for use.
+pub(super) struct Shape {
+    pub slots: Vec<Slot>,
+    pub suffix: Vec<u8>,
+}
+
+pub(super) struct Slot {
+    pub prefix: Vec<u8>,
+    mark: u8,
+    pub column: usize,
+}
+
+/// Numbers the columns as they first appear. Slots with the same prefix, in any shape, share one.
+pub(super) type ColumnNumbers = HashMap<Vec<u8>, usize>;
+
+impl Shape {
+    pub fn new(shape: &[u8], columns: &mut ColumnNumbers) -> Self {
+        let (mut slots, mut suffix) = (Vec::new(), Vec::new());
+        for piece in shape.split_inclusive(|byte| (REST..=STRING).contains(byte)) {
+            match piece {
+                [prefix @ .., mark @ REST..=STRING] => {
+                    let next = columns.len();
+                    let column = *columns.entry(prefix.to_vec()).or_insert(next);
+                    slots.push(Slot { prefix: prefix.to_vec(), mark: *mark, column });
+                }
+                _ => suffix = piece.to_vec(),
+            }
+        }
+        Self { slots, suffix }
+    }
+
+    /// Whether the line has this shape, and if so where its values are. It is much faster than [`split`].
+    pub fn fits(&self, line: &[u8], values: &mut Vec<Range<usize>>) -> Option<()> {
+        values.clear();
+        let mut rest = line;
+        for slot in &self.slots {
+            rest = rest.strip_prefix(slot.prefix.as_slice())?;
+            let len = match slot.mark {
+                STRING => string_len(rest)?,
+                DIGITS => digits_len(rest),
+                _ => rest.len(),
+            };
+            let start = line.len() - rest.len();
+            values.push(start..start + len);
+            rest = &rest[len..];
+        }
+        (rest == self.suffix).then_some(())
+    }
+}

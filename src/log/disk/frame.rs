@@ -1,0 +1,148 @@
+//! Frames: checksummed tables that can be found again from their bytes alone.
+//!
+//! ```text
+//! 0   FF 43 4C 46   mark; FF never occurs in a line
+//! 4   u32           length of the table
+//! 8   u64           length of the body
+//! 16  u32           CRC-32 of the table
+//! 20  u32           CRC-32 of the segment's header (less its CRC), the frame's offset as a u64, and bytes 0 to 19
+//! 24  table, body
+//! ```
+//!
+//! The last checksum binds a frame to its store, file and place, so stale or misdirected bytes never pass.
+
+use bincode::{Decode, Encode};
+
+use super::segment::Segment;
+use crate::error::Result;
+use crate::log::bytes;
+
+const MARK: [u8; 4] = *b"\xFFCLF";
+pub(super) const HEADER_BYTES: usize = 24;
+
+/// The header and table of a frame at `offset`, whose body is to follow.
+pub(super) fn begin(segment: &Segment, offset: u64, table: &impl Encode, body_bytes: u64) -> Vec<u8> {
+    let table = bytes::encode(table);
+    let mut frame = Vec::with_capacity(HEADER_BYTES + table.len() + body_bytes as usize);
+    frame.extend(MARK);
+    frame.extend((table.len() as u32).to_le_bytes());
+    frame.extend(body_bytes.to_le_bytes());
+    frame.extend(crc32fast::hash(&table).to_le_bytes());
+    frame.extend(header_crc(segment, offset, &frame).to_le_bytes());
+    frame.extend(table);
+    frame
+}
+
+fn header_crc(segment: &Segment, offset: u64, fields: &[u8]) -> u32 {
+    let mut crc = crc32fast::Hasher::new();
+    // Bytes that end in their own CRC all have the same CRC, which would bind the frame to nothing.
+    crc.update(&segment.header[..segment.header.len() - 4]);
+    crc.update(&offset.to_le_bytes());
+    crc.update(fields);
+    crc.finalize()
+}
+
+struct Header {
+    table_bytes: u32,
+    body_bytes: u64,
+    table_crc: u32,
+}
+
+impl Header {
+    fn parse(segment: &Segment, offset: u64, bytes: &[u8]) -> Option<Self> {
+        let (table_bytes, rest) = bytes.strip_prefix(&MARK)?.split_first_chunk()?;
+        let (body_bytes, rest) = rest.split_first_chunk()?;
+        let (table_crc, rest) = rest.split_first_chunk()?;
+        let crc = u32::from_le_bytes(*rest.first_chunk()?);
+        (crc == header_crc(segment, offset, &bytes[..HEADER_BYTES - 4])).then_some(Self {
+            table_bytes: u32::from_le_bytes(*table_bytes),
+            body_bytes: u64::from_le_bytes(*body_bytes),
+            table_crc: u32::from_le_bytes(*table_crc),
+        })
+    }
+}
+
+pub(super) struct Frame<T> {
+    pub table: T,
+    pub body_offset: u64,
+    pub end: u64,
+}
+
+/// Reads a segment's frames through a buffer. It never writes.
+pub(super) struct Frames<'a> {
+    segment: &'a Segment,
+    len: u64,
+    buffer: Vec<u8>,
+    buffer_offset: u64,
+    /// Grows while reads follow each other closely.
+    read_ahead: usize,
+}
+
+impl<'a> Frames<'a> {
+    const LEAST_READ_AHEAD: usize = 8 << 10;
+    const MOST_READ_AHEAD: usize = 64 << 10;
+
+    /// `len` is the length of the file.
+    pub fn new(segment: &'a Segment, len: u64) -> Self {
+        Self { segment, len, buffer: Vec::new(), buffer_offset: 0, read_ahead: Self::LEAST_READ_AHEAD }
+    }
+
+    /// `wanted` bytes or more, unless the file ends first.
+    fn bytes(&mut self, offset: u64, wanted: usize) -> Result<&[u8]> {
+        let left = usize::try_from(self.len.saturating_sub(offset)).unwrap_or(usize::MAX);
+        let buffer_end = self.buffer_offset + self.buffer.len() as u64;
+        if offset < self.buffer_offset || offset + wanted.min(left) as u64 > buffer_end {
+            let close =
+                !self.buffer.is_empty() && offset.abs_diff(buffer_end) < Self::LEAST_READ_AHEAD as u64;
+            self.read_ahead =
+                if close { (self.read_ahead * 2).min(Self::MOST_READ_AHEAD) } else { Self::LEAST_READ_AHEAD };
+            self.buffer = self.segment.read_up_to(offset, wanted.max(self.read_ahead).min(left) as u64)?;
+            self.buffer_offset = offset;
+        }
+        Ok(&self.buffer[(offset - self.buffer_offset) as usize..])
+    }
+
+    /// The frame at `offset`, if its header and table are whole and its body lies within the file.
+    pub fn at<T: Decode<()>>(&mut self, offset: u64) -> Result<Option<Frame<T>>> {
+        let Some(header) = Header::parse(self.segment, offset, self.bytes(offset, HEADER_BYTES)?) else {
+            return Ok(None);
+        };
+        let (table_offset, table_bytes) = (offset + HEADER_BYTES as u64, header.table_bytes as usize);
+        let body_offset = table_offset + u64::from(header.table_bytes);
+        let Some(end) = body_offset.checked_add(header.body_bytes).filter(|end| *end <= self.len) else {
+            return Ok(None);
+        };
+        let table = self.bytes(table_offset, table_bytes)?.get(..table_bytes);
+        let table = table.filter(|table| crc32fast::hash(table) == header.table_crc).and_then(bytes::decode);
+        Ok(table.map(|table| Frame { table, body_offset, end }))
+    }
+
+    /// The first offset from `from` on with a valid frame header.
+    pub fn find(&mut self, mut from: u64) -> Result<Option<u64>> {
+        let segment = self.segment;
+        loop {
+            let bytes = self.bytes(from, HEADER_BYTES)?;
+            let Some(last) = bytes.len().checked_sub(HEADER_BYTES) else { return Ok(None) };
+            let mut marks = memchr::memchr_iter(MARK[0], &bytes[..=last]);
+            if let Some(at) =
+                marks.find(|at| Header::parse(segment, from + *at as u64, &bytes[*at..]).is_some())
+            {
+                return Ok(Some(from + at as u64));
+            }
+            from += last as u64 + 1;
+        }
+    }
+
+    /// Whether all bytes from `from` to `to`, or to the end of the file, are zero.
+    pub fn is_blank(&mut self, mut from: u64, to: u64) -> Result<bool> {
+        while from < to {
+            let bytes = self.bytes(from, 1)?;
+            let bytes = &bytes[..(bytes.len() as u64).min(to - from) as usize];
+            if bytes.is_empty() || bytes.iter().fold(0, |any, byte| any | byte) != 0 {
+                return Ok(bytes.is_empty());
+            }
+            from += bytes.len() as u64;
+        }
+        Ok(true)
+    }
+}
