@@ -1,7 +1,15 @@
 //! Folds over a conversation's records: the trait, and the built-in timeline, transcript and summary.
 
+mod index;
+mod summary;
 mod timeline;
+mod transcript;
 
+pub(crate) use index::{Cues, Outline, Role, Router, Selection, Slot};
+use index::{Change, Cue, Effect, Roll};
+pub use summary::Summary;
+pub(crate) use transcript::{Original, Round};
+pub use transcript::{Message, MessageKind, Part, Passage, Reply, Times, ToolState, ToolStatus, ToolUse, Transcript};
 pub use timeline::{ConversationEvent, ConversationEventKind, Status, Timeline};
 
 use crate::event::Record;

@@ -40,6 +40,11 @@ impl Text {
         self.closing = next.closing;
     }
 
+    /// Whether this text ends with the first half of a character, and `next` begins with a second.
+    pub(crate) fn is_completed_by(&self, next: &Text) -> bool {
+        self.closing.is_some() && next.opening.is_some()
+    }
+
     /// Removes and returns the last character, if it is a first half that later text may complete.
     ///
     /// For passing a stream on piece by piece: push the next delta onto the half.

@@ -6,7 +6,7 @@ mod speech;
 
 pub(crate) use speech::{Block, BlockKind, Call, CallResult, Input, Speaker, Speech, call_key};
 
-use super::{Doc, Json, MessageId, Node, Object, Read, Refusal, RunId, Tokens, Type, words};
+use super::{Body, Doc, Event, EventId, Json, MessageId, Node, Object, Read, Refusal, RunId, Tokens, Type, words};
 
 words! {
     /// A model provider's message format.
@@ -19,10 +19,21 @@ words! {
 }
 
 impl Provider {
-    /// Runs `reader` on a message of this format. There is nothing to read in one that an event would refuse.
-    pub(crate) fn with_speech<T>(self, message: &Json, reader: impl FnOnce(&Speech<'_>) -> T) -> Option<T> {
-        let doc = Doc::parse_stored(message.as_str()).ok()?;
-        Speech::read(self, doc.root()).ok().map(|speech| reader(&speech))
+    /// Runs `reader` on a message of this format. One that an event would refuse reads as `None`.
+    pub(crate) fn with_speech<T>(self, message: &Json, reader: impl FnOnce(Option<&Speech<'_>>) -> T) -> T {
+        let doc = Doc::parse_stored(message.as_str()).ok();
+        reader(doc.as_ref().and_then(|doc| Speech::read(self, doc.root()).ok()).as_ref())
+    }
+}
+
+impl Event {
+    /// Runs `reader` on the provider's message, if this is a `message` event, and else on `None`.
+    #[inline]
+    pub(crate) fn with_speech<T>(&self, reader: impl FnOnce(Option<&Speech<'_>>) -> T) -> T {
+        match self.body() {
+            Body::Message(it) => it.format.with_speech(&it.message, reader),
+            _ => reader(None),
+        }
     }
 }
 
@@ -75,6 +86,10 @@ impl ProviderMessage {
 
     fn plain(role: &str, text: &str) -> Self {
         Self::new(Provider::OpenAi, Object::new().put("role", role).put("content", text).into_json())
+    }
+
+    pub(crate) fn transcript_id<'a>(&'a self, event: &'a EventId) -> &'a str {
+        self.message_id.as_ref().map_or(event.as_str(), MessageId::as_str)
     }
 
     /// Its `usage`, under any of the names that the two providers' APIs use.

@@ -1,0 +1,177 @@
+//! The parts of an assistant's message.
+
+use std::borrow::Cow;
+
+use serde::Serialize;
+
+use super::message::failure;
+use super::{Original, Times};
+use crate::event::{Json, Position, Text, ToolOutput, words};
+
+/// One item of a [`Reply`](super::Reply)'s content.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[serde(tag = "type", rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum Part {
+    /// What the model said.
+    Text(Passage),
+    /// What it thought.
+    Reasoning(Passage),
+    /// A call, with its result if there is one.
+    Tool(Box<ToolUse>),
+}
+
+impl Part {
+    pub(crate) fn tool(&self) -> Option<&ToolUse> {
+        if let Self::Tool(tool) = self { Some(tool) } else { None }
+    }
+
+    pub(super) fn tool_mut(&mut self) -> Option<&mut ToolUse> {
+        if let Self::Tool(tool) = self { Some(tool) } else { None }
+    }
+
+    #[inline]
+    pub(super) fn passage_mut(&mut self) -> Option<&mut Passage> {
+        if let Self::Text(passage) | Self::Reasoning(passage) = self { Some(passage) } else { None }
+    }
+}
+
+/// A stretch of text or of reasoning.
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct Passage {
+    /// The ID that session events gave it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub id: Option<String>,
+    /// The text so far.
+    pub text: Text,
+    /// A provider's own data on reasoning, such as `{"anthropic": {"signature": ...}}`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub provider_metadata: Option<Json>,
+    /// When reasoning began and ended. Text has no times.
+    #[serde(skip_serializing_if = "Times::is_empty")]
+    pub time: Times,
+    /// False while it streams, and for good if it was cut off. Not serialized.
+    #[serde(skip)]
+    pub finished: bool,
+}
+
+/// A model's call of a tool.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct ToolUse {
+    /// The call's ID. Models do reuse them.
+    pub id: String,
+    /// The tool.
+    pub name: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) provider: Option<ProviderNotes>,
+    /// Its input and its outcome.
+    pub state: ToolState,
+    /// When the model began the call, when it was run, and when it was settled.
+    #[serde(skip_serializing_if = "Times::is_empty")]
+    pub time: Times,
+    /// The position that made the call.
+    #[serde(skip)]
+    pub(crate) position: Position,
+    #[serde(skip)]
+    pub(crate) answer: Option<Answer>,
+}
+
+impl ToolUse {
+    pub(super) fn new(id: &str, name: &str, state: ToolState, time: Times, position: Position) -> Self {
+        Self { id: id.to_owned(), name: name.to_owned(), provider: None, state, time, position, answer: None }
+    }
+
+    /// Whether the model's provider ran the tool, and not the application.
+    pub fn provider_executed(&self) -> bool {
+        self.provider.as_ref().is_some_and(|provider| provider.executed)
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct ProviderNotes {
+    pub executed: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub metadata: Option<Json>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub result_metadata: Option<Json>,
+}
+
+/// Where a call's result came from.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Answer {
+    pub position: Position,
+    /// Its index among the blocks of its message.
+    pub block: u32,
+    /// The `tool` message or the `tool_result` block.
+    pub original: Option<Original>,
+    /// Whether its message had `content` before `role`.
+    pub content_first: bool,
+}
+
+impl Answer {
+    pub(super) fn at(position: Position) -> Self {
+        Self { position, block: 0, original: None, content_first: false }
+    }
+}
+
+words! {
+    /// How far a tool call has come.
+    pub enum ToolStatus {
+        /// The model is still writing its input.
+        Pending = "pending",
+        /// It was made, and has no final result.
+        Running = "running",
+        Completed = "completed",
+        Error = "error",
+    }
+}
+
+/// A call's input and outcome. Which fields have a value depends on the status and on the family.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct ToolState {
+    /// How far it has come.
+    pub status: ToolStatus,
+    /// Its arguments. While it is pending, a string of their text.
+    pub input: Json,
+    /// The output as an object, from session events.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub structured: Option<Json>,
+    /// The output as text and files, from session and `message` events.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub content: Option<Vec<ToolOutput>>,
+    /// Files to which opencode moved a long output.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub output_paths: Option<Vec<String>>,
+    /// The output as any JSON, from `content` events and from tools that the provider ran.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub result: Option<Json>,
+    /// Why it failed. It serializes as `{type: "unknown", message}`.
+    #[serde(skip_serializing_if = "Option::is_none", serialize_with = "failure")]
+    pub error: Option<String>,
+}
+
+impl ToolState {
+    pub(super) fn new(status: ToolStatus, input: Json) -> Self {
+        Self { status, input, structured: None, content: None, output_paths: None, result: None, error: None }
+    }
+
+    /// The output as text, whichever field holds it: the texts of `content`, else `result`, else `structured`.
+    pub fn output_text(&self) -> Cow<'_, str> {
+        let content = self.content.as_deref().unwrap_or_default();
+        let texts = content.iter().filter_map(|output| match output {
+            ToolOutput::Text { text } => Some(text.as_str()),
+            ToolOutput::File(_) => None,
+        });
+        let structured = self.structured.as_ref().filter(|json| json.as_str() != "{}");
+        match self.result.as_ref().or(structured) {
+            Some(json) if content.is_empty() => json.decode::<String>().map_or(json.as_str().into(), Cow::Owned),
+            _ => texts.collect::<Vec<_>>().join("\n").into(),
+        }
+    }
+}
