@@ -18,6 +18,8 @@ mod import;
 mod lifecycle;
 mod log;
 mod projection;
+mod store;
+mod views;
 
 pub use context::*;
 pub use error::{Damage, Error, Result};
@@ -25,3 +27,5 @@ pub use event::*;
 pub use import::*;
 pub use lifecycle::*;
 pub use projection::*;
+pub use store::*;
+pub use views::{Listing, Query};

@@ -5,6 +5,7 @@ use std::str::FromStr;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
 
 use super::{Node, Read, Refusal};
 
@@ -138,6 +139,12 @@ impl Uuid {
         Self(uuid::Uuid::now_v7().into_bytes())
     }
 
+    /// The version 8 UUID that a name always gives.
+    pub(crate) fn derive(name: &[u8]) -> Self {
+        let bytes = Sha256::digest(name).first_chunk().copied().unwrap_or_default();
+        Self(uuid::Builder::from_custom_bytes(bytes).into_uuid().into_bytes())
+    }
+
     pub(crate) fn as_bytes(&self) -> &[u8; 16] {
         &self.0
     }
@@ -180,6 +187,12 @@ impl RunId {
 impl From<Uuid> for RunId {
     fn from(id: Uuid) -> Self {
         Self(id)
+    }
+}
+
+impl From<RunId> for Uuid {
+    fn from(id: RunId) -> Self {
+        id.0
     }
 }
 

@@ -6,7 +6,7 @@ mod rules;
 use std::collections::HashMap;
 
 pub use receipt::{Outcome, Receipt};
-pub(crate) use rules::{OpenRun, Rules, Undo};
+pub(crate) use rules::{Rules, RunState, Undo};
 
 use crate::event::{Body, ConversationId, Event, EventId, Position, Record, Refusal, RefusalCode};
 

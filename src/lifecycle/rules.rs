@@ -12,14 +12,14 @@ use crate::event::{
 /// All that the rules remember of a conversation, apart from its event IDs.
 #[derive(Clone, Debug, Default, PartialEq, Encode, Decode)]
 pub(crate) struct Rules {
-    open: BTreeMap<RunId, OpenRun>,
+    open: BTreeMap<RunId, RunState>,
     finished: Finished,
     session_sequence: Option<u64>,
 }
 
 /// A run with events and no end.
 #[derive(Clone, Debug, Default, PartialEq, Encode, Decode)]
-pub(crate) struct OpenRun {
+pub(crate) struct RunState {
     pub agent: Agent,
     pub messages: BTreeMap<MessageId, Message>,
     pub calls: BTreeMap<ToolCallId, Call>,
@@ -51,7 +51,7 @@ pub(crate) enum Undo {
     Nothing,
     Session(Option<u64>),
     Opened(RunId),
-    Finished(RunId, Option<Box<OpenRun>>),
+    Finished(RunId, Option<Box<RunState>>),
     Agent(RunId, Agent),
     Tool(RunId, Uuid, Option<u64>),
     Content(RunId, MessageId, Option<Message>, Option<Box<(ToolCallId, Option<Call>)>>),
@@ -64,7 +64,7 @@ impl Rules {
         Ok(self.apply(event.body()))
     }
 
-    pub fn open_runs(&self) -> &BTreeMap<RunId, OpenRun> {
+    pub fn open_runs(&self) -> &BTreeMap<RunId, RunState> {
         &self.open
     }
 
@@ -148,7 +148,7 @@ impl Rules {
 }
 
 /// Checks the message and the call, and gives the message's last sequence.
-fn check_content(run: Option<&OpenRun>, content: &Content) -> Result<Option<u64>, Refusal> {
+fn check_content(run: Option<&RunState>, content: &Content) -> Result<Option<u64>, Refusal> {
     use RefusalCode::*;
     let message = run.and_then(|run| run.messages.get(&content.message_id));
     let called = |id| run.is_some_and(|run| run.calls.contains_key(id));
@@ -172,7 +172,7 @@ fn check_content(run: Option<&OpenRun>, content: &Content) -> Result<Option<u64>
     }
 }
 
-impl OpenRun {
+impl RunState {
     pub fn open_messages(&self) -> impl Iterator<Item = &MessageId> {
         self.messages.iter().filter(|(_, message)| !message.closed).map(|(id, _)| id)
     }

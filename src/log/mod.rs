@@ -6,6 +6,7 @@ pub(crate) mod bytes;
 mod cache;
 pub(crate) mod disk;
 pub(crate) mod fs;
+mod history;
 mod lines;
 pub(crate) mod lock;
 
@@ -15,6 +16,7 @@ use std::sync::Arc;
 
 use bincode::{Decode, Encode};
 pub(crate) use cache::Cache;
+pub(crate) use history::History;
 pub(crate) use lines::{Append, Lines};
 
 use crate::error::Result;
@@ -101,6 +103,9 @@ pub(crate) type Visit<'a> = &'a mut dyn FnMut(Result<(ConversationId, Tip)>) -> 
 pub(crate) trait Log: Send + Sync {
     fn id(&self) -> StoreId;
 
+    /// The same log, opened again for reading, with nothing cached.
+    fn afresh(&self) -> Result<Arc<dyn Log>>;
+
     /// A conversation's end, with all that any process was acknowledged before this call.
     fn tip(&self, conversation: &ConversationId) -> Result<Option<Tip>>;
 
@@ -140,6 +145,16 @@ pub(crate) trait Log: Send + Sync {
 
     /// Finishes background work. Nothing depends on it for durability.
     fn close(&self);
+}
+
+impl dyn Log + '_ {
+    /// The conversations that were written after a commit, last written last.
+    pub fn tips(&self, since: Commit) -> Result<Vec<(ConversationId, Tip)>> {
+        let mut tips = Vec::new();
+        self.scan(since, &mut |found| found.map(|found| tips.push(found)))?;
+        tips.sort_unstable_by_key(|(_, tip)| tip.stamp.commit);
+        Ok(tips)
+    }
 }
 
 /// One turn at writing. What it locks stays locked until it is dropped, so a second try cannot miss again.

@@ -8,6 +8,7 @@ mod transcript;
 pub(crate) use index::{Cues, Outline, Role, Router, Selection, Slot};
 use index::{Change, Cue, Effect, Roll};
 pub use summary::Summary;
+pub(crate) use timeline::Projector;
 pub(crate) use transcript::{Original, Round};
 pub use transcript::{Message, MessageKind, Part, Passage, Reply, Times, ToolState, ToolStatus, ToolUse, Transcript};
 pub use timeline::{ConversationEvent, ConversationEventKind, Status, Timeline};

@@ -99,7 +99,7 @@ fn durable_sequence(durable: Node<'_>) -> Result<u64, Refusal> {
 fn instant(node: Node<'_>) -> Result<Timestamp, Refusal> {
     let millis = match node.as_str() {
         None => node.read::<f64>().ok().map(|millis| millis as i64),
-        Some(text) => Timestamp::parse(&text).map(Timestamp::millis).or_else(|| {
+        Some(text) => Timestamp::parse(&*text).map(Timestamp::millis).or_else(|| {
             let nanos = OffsetDateTime::parse(&text, &Rfc3339).ok()?.unix_timestamp_nanos();
             i64::try_from(nanos.div_euclid(1_000_000)).ok()
         }),

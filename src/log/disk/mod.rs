@@ -164,6 +164,11 @@ impl Log for Disk {
         self.id
     }
 
+    fn afresh(&self) -> Result<Arc<dyn Log>> {
+        let root = self.dir.parent().unwrap_or(&self.dir);
+        Ok(Self::open(root, Settings { read_only: true, ..self.settings.clone() })?)
+    }
+
     fn tip(&self, conversation: &ConversationId) -> Result<Option<Tip>> {
         self.refresh()?;
         self.index.read().tip(conversation, &self.pages)

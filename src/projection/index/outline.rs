@@ -42,6 +42,11 @@ impl Outline {
         Some(Self { router, spans, from_the_start })
     }
 
+    /// Whether it was folded from the start.
+    pub fn is_whole(&self) -> bool {
+        self.from_the_start
+    }
+
     /// The last `count` messages that were made before a position. `None` means that earlier cues are needed.
     pub fn page(&self, before: Position, count: usize) -> Option<Selection> {
         let earlier = self.router.roll.visible().rev().skip_while(|slot| self.router.births[*slot] >= before);

@@ -118,3 +118,6 @@ fn put_blobs(rest: &[u8], blobs: &[Vec<u8>]) -> Vec<u8> {
     let pieces = rest.split(|byte| *byte == BLOB_MARK);
     pieces.flat_map(|piece| [piece, blobs.next().map_or(&[], Vec::as_slice)]).collect::<Vec<_>>().concat()
 }
+
+#[cfg(test)]
+mod tests;

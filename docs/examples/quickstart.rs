@@ -1,0 +1,86 @@
+//! Records a conversation, and shows retries, refusals, reopening, projections and the audit.
+//!
+//! Run it with `cargo run --example quickstart`.
+
+use chatledger::{
+    Audit, Body, Content, ContentFact, Error, Event, MessageKind, Meta, Part, Projection, Record, Redaction,
+    Store,
+};
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+/// A projection of our own: which tools were called.
+#[derive(Debug, Default, Serialize, Deserialize)]
+struct ToolsUsed(Vec<String>);
+
+impl Projection for ToolsUsed {
+    const NAME: &str = "tools-used";
+    const VERSION: u32 = 1;
+
+    fn apply(&mut self, record: &Record) {
+        if let Body::Content(Content { fact: ContentFact::ToolCall { name, .. }, .. }) = record.event.body() {
+            self.0.push(name.clone());
+        }
+    }
+}
+
+fn record(store: &Store) -> chatledger::Result<()> {
+    let chat = store.conversation("support-42")?;
+    chat.user("Where is my order?")?;
+    let run = chat.start_run("support-agent", "1.0.0")?;
+    let reply = run.message()?;
+    for token in ["Let", " me", " look."] {
+        reply.text(token)?;
+    }
+    reply.tool_call("call_1", "find_order", json!({"id": 7}), Redaction::NotRequired)?;
+    reply.tool_result("call_1", json!({"eta": "Friday"}), Redaction::NotRequired)?;
+    reply.text("It arrives on Friday.")?;
+    reply.finish()?;
+    run.complete()?;
+
+    let label = Event::new(chat.id(), Meta::new().set("title", "Late order"))?;
+    for attempt in ["An event", "Its retry"] {
+        let receipt = store.append(label.clone())?;
+        println!("{attempt}: {} at position {}", receipt.outcome, receipt.position);
+    }
+    match run.progress("too-late") {
+        Err(Error::Refused(refusal)) => println!("A bad event: {refusal}"),
+        other => println!("A bad event was not refused: {other:?}"),
+    }
+    Ok(())
+}
+
+fn main() -> Result<(), Box<dyn std::error::Error>> {
+    let dir = tempfile::tempdir()?;
+    record(&Store::open(&dir)?)?;
+
+    let store = Store::open(&dir)?;
+    store.rebuild()?;
+    let chat = store.conversation("support-42")?;
+    println!("\nReopened, with the views rebuilt from the log:");
+    for message in chat.transcript().last(50)? {
+        match message.kind {
+            MessageKind::User { text, .. } => println!("  user:      {text}"),
+            MessageKind::Assistant(reply) => {
+                for part in reply.content {
+                    match part {
+                        Part::Text(passage) => println!("  assistant: {}", passage.text),
+                        Part::Tool(tool) => println!("  tool:      {} ({})", tool.name, tool.state.status),
+                        _ => {}
+                    }
+                }
+            }
+            _ => {}
+        }
+    }
+    println!("  {:?}, status {}", chat.project::<ToolsUsed>()?, chat.timeline()?.status);
+
+    let report = Audit::open(&dir)?.verify()?;
+    println!(
+        "\nAudit: {} events, {} problems, head {}",
+        report.events,
+        report.problems.len(),
+        chat.anchor()?.head
+    );
+    Ok(())
+}

@@ -1,0 +1,145 @@
+//! The audit: checksums, chains and rules, from the log alone.
+
+mod chain;
+mod report;
+
+use std::fmt;
+use std::path::Path;
+use std::sync::Arc;
+
+pub use self::report::{Anchor, Problem, Report};
+use super::{Options, Store};
+use crate::error::{Error, Result};
+use crate::log::disk::Disk;
+use crate::log::{Commit, History, Link, Log, Progress};
+
+/// Checks a store's evidence. It reads every byte afresh, never opens the views, and writes nothing.
+///
+/// It works beside live writers, and on a read-only mount.
+///
+/// ```
+/// # let dir = tempfile::tempdir()?;
+/// use chatledger::{Audit, Store};
+///
+/// let chat = Store::open(dir.path())?.conversation("support-42")?;
+/// chat.user("Refund 10 euros")?;
+/// let anchor = chat.anchor()?;
+/// chat.user("Thank you")?;
+///
+/// let report = Audit::open(dir.path())?.verify_against(&[anchor])?;
+/// assert!(report.ok && report.events == 2);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+pub struct Audit {
+    open: Box<dyn Fn() -> Result<Arc<dyn Log>> + Send + Sync>,
+    progress: Progress,
+}
+
+impl Store {
+    /// An audit of this store, which shares none of its caches.
+    pub fn audit(&self) -> Audit {
+        let log = self.engine().log.clone();
+        Audit { open: Box::new(move || log.afresh()), progress: self.engine().options.progress.clone() }
+    }
+}
+
+impl Audit {
+    /// An audit of the store in a directory. It succeeds for a damaged store too, which `verify` then reports.
+    ///
+    /// # Errors
+    /// [`Error::NoStore`], or [`Error::Unusable`] if the directory holds something else or a newer format.
+    pub fn open(dir: impl AsRef<Path>) -> Result<Self> {
+        let (dir, options) = (dir.as_ref().to_owned(), Options::default().read_only(true));
+        let settings = options.disk_settings();
+        let audit = Self {
+            open: Box::new(move || Ok(Disk::open(&dir, settings.clone())?)),
+            progress: options.progress,
+        };
+        match (audit.open)() {
+            Ok(_) | Err(Error::Damaged(_)) => Ok(audit),
+            Err(error) => Err(error),
+        }
+    }
+
+    /// Checks every conversation's checksums, hash chain, event IDs and lifecycle rules.
+    ///
+    /// # Errors
+    /// Only if the log cannot be read at all. Damage is in the report.
+    pub fn verify(&self) -> Result<Report> {
+        self.verify_against(&[])
+    }
+
+    /// Like [`verify`](Self::verify), and checks that each anchored history still begins with what was anchored.
+    /// An erased one is listed in [`Report::erased`], and its tombstone must not contradict the anchor.
+    pub fn verify_against(&self, anchors: &[Anchor]) -> Result<Report> {
+        let mut report = Report::default();
+        if let Some(log) = report.unless_damaged((self.open)())? {
+            self.verify_log(&log, &mut report)?;
+            for anchor in anchors {
+                let fault = report.unless_damaged(contradiction(&log, anchor))?.flatten();
+                report
+                    .problems
+                    .extend(fault.map(|it| Problem::of(&anchor.conversation_id, Some(anchor.position), it)));
+            }
+            report.notes = log.notes()?;
+        }
+        report.ok = report.problems.is_empty();
+        Ok(report)
+    }
+
+    fn verify_log(&self, log: &Arc<dyn Log>, report: &mut Report) -> Result<()> {
+        let mut tips = Vec::new();
+        log.scan(Commit::default(), &mut |found| {
+            report.unless_damaged(found).map(|found| tips.extend(found))
+        })?;
+        let (mut done, total) = (0, tips.iter().map(|(_, tip)| tip.line_bytes).sum());
+        for (id, tip) in tips {
+            report.conversations += 1;
+            report.events += tip.end.position.since(tip.base());
+            report.erased.extend(tip.is_erased().then(|| id.clone()));
+            let mut advance = |bytes| {
+                done += bytes;
+                (self.progress)(done, total);
+            };
+            let checked =
+                History::at_tip(log, &id, tip).and_then(|history| chain::check(history, &mut advance));
+            match checked {
+                // It was erased while it was being read.
+                Err(Error::Erased(_)) if log.tip(&id)?.is_some_and(|tip| tip.is_erased()) => {
+                    report.erased.push(id)
+                }
+                Err(Error::Erased(ancestor)) => {
+                    report.problems.push(Problem::of(
+                        &id,
+                        None,
+                        format!("its ancestor `{ancestor}` was erased"),
+                    ));
+                }
+                Err(Error::Damaged(damage)) => {
+                    report.problems.push(Problem { conversation_id: Some(id), ..damage.into() })
+                }
+                checked => report.problems.extend(checked?),
+            }
+        }
+        Ok(())
+    }
+}
+
+/// How the log contradicts an anchor, if it does.
+fn contradiction(log: &Arc<dyn Log>, anchor: &Anchor) -> Result<Option<String>> {
+    let Some(mut history) = History::open(log, &anchor.conversation_id)? else {
+        return Ok(Some("it was anchored, but is not in the store".into()));
+    };
+    if anchor.position > history.end() {
+        return Ok(Some(format!("it was anchored here, but ends at position {}", history.end())));
+    }
+    let anchored = Link { position: anchor.position, head: anchor.head };
+    let matches = anchor.position < history.floor() || history.link_at(anchor.position)? == anchored;
+    Ok((!matches).then(|| "its history up to here is not the one that was anchored".into()))
+}
+
+impl fmt::Debug for Audit {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.debug_struct("Audit").finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,151 @@
+//! How a store is opened.
+
+use std::fmt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::Store;
+use super::engine::Engine;
+use crate::error::Result;
+use crate::log::disk::{Disk, Settings};
+use crate::log::fs::{Fs, Os};
+use crate::log::{Log, Progress, Warn};
+
+/// Settings for opening a [`Store`]. None of them is stored, and processes may differ in them.
+///
+/// ```
+/// # let dir = tempfile::tempdir()?;
+/// let store = chatledger::Store::options()
+///     .max_event_bytes(1 << 20)
+///     .on_warning(|warning| eprintln!("chatledger: {warning}"))
+///     .open(dir.path())?;
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+#[derive(Clone)]
+#[must_use]
+pub struct Options {
+    pub(crate) create: bool,
+    pub(crate) read_only: bool,
+    pub(crate) max_event_bytes: usize,
+    pub(crate) max_batch_bytes: usize,
+    pub(crate) cache_bytes: usize,
+    pub(crate) segment_bytes: u64,
+    pub(crate) checkpoint_bytes: u64,
+    pub(crate) lock_timeout: Duration,
+    pub(crate) warn: Warn,
+    pub(crate) progress: Progress,
+    /// A disk that stands in for the real one. With it, sealing is inline and there is no sled.
+    pub(crate) simulated: Option<Arc<dyn Fs>>,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self {
+            create: true,
+            read_only: false,
+            max_event_bytes: 64 << 20,
+            max_batch_bytes: 256 << 20,
+            cache_bytes: 48 << 20,
+            segment_bytes: 16 << 20,
+            checkpoint_bytes: 256 << 10,
+            lock_timeout: Duration::from_secs(30),
+            warn: Arc::new(|_| ()),
+            progress: Arc::new(|_, _| ()),
+            simulated: None,
+        }
+    }
+}
+
+impl Options {
+    /// Whether to create the store if there is none. The default is yes.
+    pub fn create(self, create: bool) -> Self {
+        Self { create, ..self }
+    }
+
+    /// Whether to write nothing at all, views included. It works on a read-only mount. The default is no.
+    pub fn read_only(self, read_only: bool) -> Self {
+        Self { read_only, ..self }
+    }
+
+    /// The longest line that an event may have. The default is 64 MiB.
+    pub fn max_event_bytes(self, max_event_bytes: usize) -> Self {
+        Self { max_event_bytes, ..self }
+    }
+
+    /// The most that the lines of an atomic batch may add up to. The default is 256 MiB.
+    pub fn max_batch_bytes(self, max_batch_bytes: usize) -> Self {
+        Self { max_batch_bytes, ..self }
+    }
+
+    /// About how much memory all caches may take together. The default is 48 MiB.
+    pub fn cache_bytes(self, cache_bytes: usize) -> Self {
+        Self { cache_bytes, ..self }
+    }
+
+    /// The size at which the active segment is sealed. Opening a store reads up to this much. The default is 16 MiB.
+    pub fn segment_bytes(self, segment_bytes: u64) -> Self {
+        Self { segment_bytes, ..self }
+    }
+
+    /// How many bytes of lines make a checkpoint worth writing. The default is 256 KiB: a millisecond of replay.
+    pub fn checkpoint_bytes(self, checkpoint_bytes: u64) -> Self {
+        Self { checkpoint_bytes: checkpoint_bytes.max(1), ..self }
+    }
+
+    /// How long to wait for another process's commit before [`Error::Busy`](crate::Error::Busy). The default is
+    /// 30 seconds. Another's compaction or erasure is waited for 20 times as long.
+    pub fn lock_timeout(self, lock_timeout: Duration) -> Self {
+        Self { lock_timeout, ..self }
+    }
+
+    /// Is told, on any thread, of trouble that fails no call: a torn write that was removed, a view that was ahead
+    /// of the log, sealing that failed. It must not use the store.
+    pub fn on_warning(self, warn: impl Fn(&str) + Send + Sync + 'static) -> Self {
+        Self { warn: Arc::new(warn), ..self }
+    }
+
+    /// Is told how much is done, and of how much, while the store verifies, rebuilds, compacts or is copied.
+    /// It must not use the store.
+    pub fn on_progress(self, progress: impl Fn(u64, u64) + Send + Sync + 'static) -> Self {
+        Self { progress: Arc::new(progress), ..self }
+    }
+
+    /// Opens the store in a directory.
+    ///
+    /// # Errors
+    /// As [`Store::open`], and [`Error::NoStore`](crate::Error::NoStore) if there is none and none may be created.
+    pub fn open(self, dir: impl AsRef<Path>) -> Result<Store> {
+        let log = Disk::open(dir.as_ref(), self.disk_settings())?;
+        Ok(self.start(log, dir.as_ref().join("views")))
+    }
+
+    pub(crate) fn start(self, log: Arc<dyn Log>, views_dir: PathBuf) -> Store {
+        let engine = Engine::new(log, views_dir, self);
+        engine.resume_erasure();
+        Store::new(engine)
+    }
+
+    pub(crate) fn fs(&self) -> Arc<dyn Fs> {
+        self.simulated.clone().unwrap_or_else(|| Arc::new(Os))
+    }
+
+    pub(crate) fn disk_settings(&self) -> Settings {
+        Settings {
+            fs: self.fs(),
+            create: self.create,
+            read_only: self.read_only,
+            segment_bytes: self.segment_bytes,
+            cache_bytes: self.cache_bytes / 3,
+            lock_timeout: self.lock_timeout,
+            seal_in_background: self.simulated.is_none(),
+            warn: self.warn.clone(),
+        }
+    }
+}
+
+impl fmt::Debug for Options {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.debug_struct("Options").finish_non_exhaustive()
+    }
+}

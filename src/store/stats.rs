@@ -1,0 +1,69 @@
+//! How large a store is.
+
+use serde::Serialize;
+
+use super::Store;
+use crate::error::{At, Result};
+use crate::event::ConversationId;
+use crate::log::Commit;
+
+const LARGEST_SHOWN: usize = 10;
+
+/// A store's sizes. Events that forks share count once.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct Stats {
+    /// The conversations that are not erased.
+    pub conversations: u64,
+    /// Those that are.
+    pub erased: u64,
+    /// The events of the former.
+    pub events: u64,
+    /// The size of their lines, as in an export.
+    pub line_bytes: u64,
+    /// The space that the log takes.
+    pub log_bytes: u64,
+    /// The space that the views take.
+    pub views_bytes: u64,
+    /// The ten conversations with the most bytes of lines, largest first.
+    pub largest: Vec<ConversationSize>,
+}
+
+/// The size of one conversation's own events.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct ConversationSize {
+    /// The conversation.
+    pub conversation_id: ConversationId,
+    /// How many they are.
+    pub events: u64,
+    /// The size of their lines.
+    pub line_bytes: u64,
+}
+
+impl Store {
+    /// Its sizes, and its largest conversations. It reads no events.
+    pub fn stats(&self) -> Result<Stats> {
+        let (log, views) = (&self.engine().log, &self.engine().views);
+        let (log_bytes, views_bytes) = (log.stored_bytes()?, views.fs.size(&views.dir).at(&views.dir)?);
+        let mut stats = Stats { log_bytes, views_bytes, ..Stats::default() };
+        log.scan(Commit::default(), &mut |found| {
+            let (conversation_id, tip) = found?;
+            if tip.is_erased() {
+                stats.erased += 1;
+                return Ok(());
+            }
+            let (events, line_bytes) = (tip.end.position.since(tip.base()), tip.line_bytes);
+            stats.conversations += 1;
+            stats.events += events;
+            stats.line_bytes += line_bytes;
+            let rank = stats.largest.partition_point(|larger| larger.line_bytes >= line_bytes);
+            stats.largest.insert(rank, ConversationSize { conversation_id, events, line_bytes });
+            stats.largest.truncate(LARGEST_SHOWN);
+            Ok(())
+        })?;
+        Ok(stats)
+    }
+}
