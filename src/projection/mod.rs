@@ -5,13 +5,15 @@ mod summary;
 mod timeline;
 mod transcript;
 
-pub(crate) use index::{Cues, Outline, Role, Router, Selection, Slot};
 use index::{Change, Cue, Effect, Roll};
+pub(crate) use index::{Cues, Outline, Role, Router, Selection, Slot};
 pub use summary::Summary;
 pub(crate) use timeline::Projector;
-pub(crate) use transcript::{Original, Round};
-pub use transcript::{Message, MessageKind, Part, Passage, Reply, Times, ToolState, ToolStatus, ToolUse, Transcript};
 pub use timeline::{ConversationEvent, ConversationEventKind, Status, Timeline};
+pub(crate) use transcript::Original;
+pub use transcript::{
+    Message, MessageKind, Part, Passage, Reply, Times, ToolState, ToolStatus, ToolUse, Transcript,
+};
 
 use crate::event::Record;
 

@@ -2,6 +2,7 @@
 
 mod audit;
 mod commit;
+mod context;
 mod conversation;
 mod engine;
 mod erase;

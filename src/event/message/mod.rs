@@ -6,7 +6,9 @@ mod speech;
 
 pub(crate) use speech::{Block, BlockKind, Call, CallResult, Input, Speaker, Speech, call_key};
 
-use super::{Body, Doc, Event, EventId, Json, MessageId, Node, Object, Read, Refusal, RunId, Tokens, Type, words};
+use super::{
+    Body, Doc, Event, EventId, Json, MessageId, Node, Object, Read, Refusal, RunId, Tokens, Type, words,
+};
 
 words! {
     /// A model provider's message format.

@@ -99,19 +99,23 @@ impl<'a> From<BlockKind<'a>> for Block<'a> {
 }
 
 impl Input<'_> {
-    /// The input as an object. Anything else is wrapped as `{"input": ...}`, and no arguments are `{}`.
-    pub fn to_object(&self) -> Json {
-        let wrapped = match self {
-            Self::Json(json) if json.is_object() => return Json::clone(json),
-            Self::Json(json) => Object::new().put("input", json),
-            Self::Arguments(text) if text.trim().is_empty() => Object::new(),
-            Self::Arguments(text) => match Json::parse(text) {
-                Ok(json) if json.is_object() => return json.mended(),
-                _ => Object::new().put("input", text),
-            },
-            Self::FreeText(text) => Object::new().put("input", text),
+    /// The input, if it is an object. No arguments at all count as an empty one.
+    pub fn as_object(&self) -> Option<Json> {
+        let json = match self {
+            Self::Json(json) => Json::clone(json),
+            Self::Arguments(text) if text.trim().is_empty() => Object::new().into_json(),
+            Self::Arguments(text) => Json::parse(text).ok()?.mended(),
+            Self::FreeText(_) => return None,
         };
-        wrapped.into_json()
+        json.is_object().then_some(json)
+    }
+
+    /// The same, but any other input is wrapped as `{"input": ...}`.
+    pub fn to_object(&self) -> Json {
+        self.as_object().unwrap_or_else(|| match self {
+            Self::Json(json) => Object::new().put("input", json).into_json(),
+            Self::Arguments(text) | Self::FreeText(text) => Object::new().put("input", text).into_json(),
+        })
     }
 }
 

@@ -65,7 +65,9 @@ impl Cue {
                 speech.into_iter().for_each(|speech| of_message(event, message, speech, &mut out));
             }
             Body::Rewind(rewind) => out(Self::HideFrom(Key::of(Space::Message, &rewind.before))),
-            Body::AgentRun(AgentRun { run_id, fact: RunFact::Finished { .. }, .. }) => out(Self::RunEnded(*run_id)),
+            Body::AgentRun(AgentRun { run_id, fact: RunFact::Finished { .. }, .. }) => {
+                out(Self::RunEnded(*run_id))
+            }
             _ => {}
         }
     }
@@ -87,7 +89,11 @@ fn of_content(content: &Content, mut out: impl FnMut(Cue)) {
             out(Cue::Call { call, in_run: Some(call.in_run(content.run_id)) });
         }
         ContentFact::ToolResult { id, .. } => {
-            out(Cue::Settle { call: call_key(id.as_str(), false).in_run(content.run_id), block: 0, partial: false });
+            out(Cue::Settle {
+                call: call_key(id.as_str(), false).in_run(content.run_id),
+                block: 0,
+                partial: false,
+            });
         }
     }
 }
@@ -135,7 +141,11 @@ fn of_message(event: &Event, message: &ProviderMessage, speech: &Speech<'_>, mut
         match &it.kind {
             BlockKind::Call(call) => out(Cue::Call { call: call_key(&call.id, call.server), in_run: None }),
             BlockKind::Result(result) => {
-                out(Cue::Settle { call: call_key(&result.id, result.server), block, partial: result.partial });
+                out(Cue::Settle {
+                    call: call_key(&result.id, result.server),
+                    block,
+                    partial: result.partial,
+                });
             }
             _ => {}
         }
@@ -158,7 +168,9 @@ impl Cues {
     /// Takes the event that follows those taken so far.
     #[inline]
     pub fn push(&mut self, position: Position, event: &Event) {
-        event.with_speech(|speech| Cue::each(event, speech, |cue| self.add(Entry { first: position, count: 1, cue })));
+        event.with_speech(|speech| {
+            Cue::each(event, speech, |cue| self.add(Entry { first: position, count: 1, cue }))
+        });
     }
 
     /// Adds the stretch that follows this one.

@@ -30,7 +30,11 @@ impl Outline {
     /// Folds consecutive runs of cues up to `at`. They must reach at least that far, or to the log's end.
     ///
     /// `None` means that the outcome depends on earlier cues. A fold `from_the_start` always succeeds.
-    pub fn of<'a>(cues: impl IntoIterator<Item = &'a Cues>, at: Position, from_the_start: bool) -> Option<Self> {
+    pub fn of<'a>(
+        cues: impl IntoIterator<Item = &'a Cues>,
+        at: Position,
+        from_the_start: bool,
+    ) -> Option<Self> {
         let (mut router, mut spans) = (Router::default(), Vec::new());
         for entry in cues.into_iter().flat_map(|cues| &cues.0).take_while(|entry| entry.first <= at) {
             if !from_the_start && router.depends_on_the_past(entry.cue) {
@@ -60,7 +64,13 @@ impl Outline {
         let find = |space| self.router.roll.find(Key::of(space, id));
         let provisional = find(Space::Compaction);
         let ranges = self.select(&[find(Space::Message).max(provisional)?]).ranges();
-        Some(ranges.iter().flat_map(|range| range.start().get()..=range.end().get()).map(Position::from).collect())
+        Some(
+            ranges
+                .iter()
+                .flat_map(|range| range.start().get()..=range.end().get())
+                .map(Position::from)
+                .collect(),
+        )
     }
 
     /// Those messages, which must be in order.

@@ -48,7 +48,9 @@ impl Roll {
     pub fn take(&mut self, cue: Cue) -> Change {
         match cue {
             Cue::Open { role, id, alias } => Change::Opened(self.open(role, id, alias)),
-            Cue::Replace { id, alias } if !self.knows(alias) => Change::Opened(self.open(Role::Reply, id, None)),
+            Cue::Replace { id, alias } if !self.knows(alias) => {
+                Change::Opened(self.open(Role::Reply, id, None))
+            }
             Cue::Replace { alias: key, .. } | Cue::Edit(key) | Cue::End(key) => {
                 // Only session events edit by ID, and they edit steps only.
                 let editable = |slot: &Slot| self.members[*slot].id != key || self.role(*slot) == Role::Step;
@@ -154,7 +156,9 @@ impl Serialize for Roll {
 impl<'de> Deserialize<'de> for Roll {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let mut roll = Self::default();
-        for (role, Hex(id), alias, hidden) in Vec::<(Role, Hex, Option<Hex>, bool)>::deserialize(deserializer)? {
+        for (role, Hex(id), alias, hidden) in
+            Vec::<(Role, Hex, Option<Hex>, bool)>::deserialize(deserializer)?
+        {
             let slot = roll.open(role, id, alias.map(|Hex(key)| key));
             if hidden {
                 roll.hide_from(slot);

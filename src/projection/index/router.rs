@@ -89,10 +89,13 @@ impl Router {
     /// Whether cues before the first one that this router saw could change what `cue` does to its messages.
     pub fn depends_on_the_past(&mut self, cue: Cue) -> bool {
         match cue {
-            Cue::HideFrom(key) | Cue::HideAfter(key) | Cue::Replace { alias: key, .. } => !self.roll.knows(key),
+            Cue::HideFrom(key) | Cue::HideAfter(key) | Cue::Replace { alias: key, .. } => {
+                !self.roll.knows(key)
+            }
             // If an earlier message makes this call, it is nearer than the one that waits here.
             Cue::Call { call, in_run } => {
-                self.current.is_none() && in_run.into_iter().chain([call]).any(|key| self.nearest_open(key).is_some())
+                self.current.is_none()
+                    && in_run.into_iter().chain([call]).any(|key| self.nearest_open(key).is_some())
             }
             _ => false,
         }

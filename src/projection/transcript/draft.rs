@@ -22,14 +22,18 @@ impl Source<'_> {
         match (effect, draft, event.body(), self.speech) {
             (Effect::Edit, Some(draft), Body::Content(content), _) => draft.stream(now, &content.fact),
             (Effect::Edit, Some(draft), Body::Session(session), _) => draft.edit(now, &session.fact),
-            (Effect::Edit, Some(draft), Body::Message(message), Some(speech)) => draft.replace(now, message, speech),
+            (Effect::Edit, Some(draft), Body::Message(message), Some(speech)) => {
+                draft.replace(now, message, speech)
+            }
             (Effect::Open, draft, Body::Content(content), _) => *draft = Some(Draft::streamed(now, content)),
             (Effect::Open, draft, Body::Session(session), _) => *draft = Draft::of_session(now, session),
             (Effect::Open, draft, Body::Message(message), Some(speech)) => {
                 *draft = Some(Draft::whole(now, message.transcript_id(event.id()), message, speech));
             }
             (Effect::Settle(_), Some(draft), Body::Content(content), _) => draft.stream(now, &content.fact),
-            (Effect::Settle(block), Some(draft), _, Some(speech)) => draft.settle_by_block(now, speech, block),
+            (Effect::Settle(block), Some(draft), _, Some(speech)) => {
+                draft.settle_by_block(now, speech, block)
+            }
             (Effect::Supersede, Some(draft), ..) => draft.finish(now),
             _ => {}
         }

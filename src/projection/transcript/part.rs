@@ -170,7 +170,9 @@ impl ToolState {
         });
         let structured = self.structured.as_ref().filter(|json| json.as_str() != "{}");
         match self.result.as_ref().or(structured) {
-            Some(json) if content.is_empty() => json.decode::<String>().map_or(json.as_str().into(), Cow::Owned),
+            Some(json) if content.is_empty() => {
+                json.decode::<String>().map_or(json.as_str().into(), Cow::Owned)
+            }
             _ => texts.collect::<Vec<_>>().join("\n").into(),
         }
     }

@@ -1,7 +1,9 @@
 //! What session events do to a message.
 
 use super::draft::{Draft, Moment};
-use super::{Answer, MessageKind, Part, Passage, ProviderNotes, Reply, Times, ToolState, ToolStatus, ToolUse};
+use super::{
+    Answer, MessageKind, Part, Passage, ProviderNotes, Reply, Times, ToolState, ToolStatus, ToolUse,
+};
 use crate::event::{
     Doc, Json, Key, Object, Opening, SessionEvent, SessionFact, Space, StepEdit, StepEnd, ToolEdit, ToolEnd,
 };
@@ -15,7 +17,9 @@ impl Draft {
             Opening::ModelSwitched(model) => MessageKind::ModelSwitched { model },
             Opening::ContextUpdated(text) => MessageKind::System { text },
             Opening::Synthetic { session_id, text } => MessageKind::Synthetic { session_id, text },
-            Opening::Shell { call_id, command } => MessageKind::Shell { call_id, command, output: String::new() },
+            Opening::Shell { call_id, command } => {
+                MessageKind::Shell { call_id, command, output: String::new() }
+            }
             Opening::CompactionStarted { reason } => {
                 MessageKind::Compaction { reason, summary: "".into(), recent: String::new(), streaming: true }
             }
@@ -25,7 +29,10 @@ impl Draft {
             Opening::Step { agent, model, snapshot } => {
                 let start = snapshot.filter(|start| !start.is_empty());
                 let snapshot = start.map(|start| Object::new().put("start", start).into_json());
-                Self::assistant(now, Reply { agent: Some(agent), model: Some(model), snapshot, ..Reply::default() })
+                Self::assistant(
+                    now,
+                    Reply { agent: Some(agent), model: Some(model), snapshot, ..Reply::default() },
+                )
             }
         };
         let (finished, has_metadata) = match kind {
@@ -52,7 +59,9 @@ impl Draft {
                 self.message.changed = now.position;
                 self.finish(now);
             }
-            (SessionFact::CompactionDelta { text, .. }, MessageKind::Compaction { summary, .. }) => summary.push(text),
+            (SessionFact::CompactionDelta { text, .. }, MessageKind::Compaction { summary, .. }) => {
+                summary.push(text)
+            }
             _ => {}
         }
     }
@@ -69,7 +78,11 @@ impl Draft {
                 self.push(Some(Key::of(Space::Text, id)), Part::Text(passage(id)));
             }
             StepEdit::ReasoningStarted { id, metadata } => {
-                let passage = Passage { provider_metadata: metadata.clone(), time: Times::since(now.time), ..passage(id) };
+                let passage = Passage {
+                    provider_metadata: metadata.clone(),
+                    time: Times::since(now.time),
+                    ..passage(id)
+                };
                 self.push(Some(Key::of(Space::Reasoning, id)), Part::Reasoning(passage));
             }
             StepEdit::PassageEnded { item, text, metadata } => {

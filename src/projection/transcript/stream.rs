@@ -44,7 +44,9 @@ impl Draft {
         self.message.changed = now.position;
         let goes_on = !self.round_is_over;
         match (space, self.reply().and_then(|reply| reply.content.last_mut())) {
-            (Space::Text, Some(Part::Text(last))) | (Space::Reasoning, Some(Part::Reasoning(last))) if goes_on => {
+            (Space::Text, Some(Part::Text(last))) | (Space::Reasoning, Some(Part::Reasoning(last)))
+                if goes_on =>
+            {
                 last.text.push(text);
             }
             _ => self.begin_passage(now, space, text),

@@ -4,10 +4,12 @@ use foldhash::{HashMap, HashSet};
 
 use super::draft::{Draft, Moment};
 use super::{
-    Answer, MessageKind, Original, Part, Passage, ProviderNotes, Reply, Round, Times, ToolState, ToolStatus, ToolUse,
+    Answer, MessageKind, Original, Part, Passage, ProviderNotes, Reply, Round, Times, ToolState, ToolStatus,
+    ToolUse,
 };
 use crate::event::{
-    Attachment, BlockKind, Call, Key, Model, Node, Object, Position, ProviderMessage, Speaker, Speech, call_key,
+    Attachment, BlockKind, Call, Key, Model, Node, Object, Position, ProviderMessage, Speaker, Speech,
+    call_key,
 };
 
 impl Draft {
@@ -42,7 +44,8 @@ impl Draft {
             unmentioned.into_iter().for_each(|tool| self.push_call(Box::new(tool)));
         }
         self.begin_round(position, Some(original(message)));
-        let mut streamed: HashMap<Key, ToolUse> = repeated.into_iter().map(|tool| (tool.key(), tool)).collect();
+        let mut streamed: HashMap<Key, ToolUse> =
+            repeated.into_iter().map(|tool| (tool.key(), tool)).collect();
         for block in &speech.blocks {
             if let BlockKind::Call(call) = &block.kind {
                 let earlier = streamed.remove(&call_key(&call.id, call.server));
@@ -62,12 +65,14 @@ impl Draft {
 
     /// Removes the rounds that a final message replaces. Gives the position of the first, and their calls.
     fn take_rounds(&mut self, mentioned: &HashSet<Key>) -> Option<(Position, Vec<ToolUse>)> {
-        let oldest = mentioned.iter().filter_map(|key| self.parts.get(key)).min().copied().unwrap_or(usize::MAX);
+        let oldest =
+            mentioned.iter().filter_map(|key| self.parts.get(key)).min().copied().unwrap_or(usize::MAX);
         let reply = self.reply()?;
         let round = reply.rounds.partition_point(|round| round.first <= oldest).saturating_sub(1);
         let Round { first, position, .. } = reply.rounds.drain(round..).next()?;
         let parts = reply.content.drain(first..);
-        let tools: Vec<_> = parts.filter_map(|part| if let Part::Tool(tool) = part { Some(*tool) } else { None }).collect();
+        let tools: Vec<_> =
+            parts.filter_map(|part| if let Part::Tool(tool) = part { Some(*tool) } else { None }).collect();
         for tool in &tools {
             self.unanswered.remove(&tool.key());
         }
@@ -120,8 +125,9 @@ fn files(speech: &Speech<'_>) -> Option<Vec<Attachment>> {
 fn passage(block: &BlockKind<'_>) -> Option<Part> {
     let passage = |text: &str, note: Option<(&str, &str)>| Passage {
         text: text.into(),
-        provider_metadata: note
-            .map(|(key, value)| Object::new().put_object("anthropic", Object::new().put(key, value)).into_json()),
+        provider_metadata: note.map(|(key, value)| {
+            Object::new().put_object("anthropic", Object::new().put(key, value)).into_json()
+        }),
         finished: true,
         ..Passage::default()
     };
@@ -138,7 +144,9 @@ fn passage(block: &BlockKind<'_>) -> Option<Part> {
 fn tool_use(now: Moment, call: &Call<'_>, streamed: Option<ToolUse>) -> ToolUse {
     let input = call.input.to_object();
     match streamed {
-        Some(tool) => ToolUse { name: call.name.to_string(), state: ToolState { input, ..tool.state }, ..tool },
+        Some(tool) => {
+            ToolUse { name: call.name.to_string(), state: ToolState { input, ..tool.state }, ..tool }
+        }
         None => {
             let (state, time) = (ToolState::new(ToolStatus::Running, input), Times::since(now.time));
             let provider = call.server.then(|| ProviderNotes { executed: true, ..ProviderNotes::default() });

@@ -1,0 +1,34 @@
+//! A provider's history, read through the message index.
+
+use super::Conversation;
+use super::transcript::build;
+use crate::context::{Context, ContextOptions, Window};
+use crate::error::Result;
+use crate::projection::Outline;
+
+impl Conversation {
+    /// A history that is ready to send, with its repairs. It reads the events of its own messages only.
+    ///
+    /// ```
+    /// use chatledger::{ContextOptions, Provider};
+    ///
+    /// # let dir = tempfile::tempdir()?;
+    /// let chat = chatledger::Store::open(dir.path())?.conversation("support-42")?;
+    /// chat.user("Hello")?;
+    /// chat.user("Where is my order?")?;
+    /// assert_eq!(chat.context(Provider::Anthropic)?.messages.len(), 2);
+    /// let recent = chat.context(ContextOptions::new(Provider::OpenAi).last(1))?;
+    /// assert_eq!(serde_json::to_string(&recent)?, r#"{"messages":[{"role":"user","content":"Where is my order?"}]}"#);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    pub fn context(&self, options: impl Into<ContextOptions>) -> Result<Context> {
+        let options = options.into();
+        // The system prompt is at the start, and the last compaction may be anywhere.
+        let choose = |outline: &Outline| {
+            let window = outline.is_whole().then(|| Window::choose(&outline.router, options))?;
+            Some((outline.select(&window.slots), window))
+        };
+        let ((selection, window), history) = self.with_outline(choose)?;
+        Ok(window.render(&build(selection, history)?.iter().collect::<Vec<_>>()))
+    }
+}
