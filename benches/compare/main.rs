@@ -1,0 +1,60 @@
+//! chatledger against SQLite, sled and the disk itself: `cargo bench --bench compare [-- PATH...]`.
+//!
+//! It prints the tables of `docs/performance.md`. With `--chart FILE` it also draws the chart.
+
+mod contenders;
+mod delays;
+mod group;
+mod measure;
+mod races;
+mod report;
+mod scaling;
+mod workload;
+
+use std::path::Path;
+
+use contenders::Kind;
+use report::Report;
+
+type Measure = fn(&mut Report);
+
+const PATHS: [(&str, Measure); 10] = [
+    ("one-writer", races::one_writer),
+    ("many-writers", races::many_writers),
+    ("ingest", races::ingest_and_replay),
+    ("disk", races::disk),
+    ("image", scaling::repeated_image),
+    ("resume", scaling::resume),
+    ("list", scaling::listing),
+    ("growth", scaling::growth),
+    ("follow", delays::followers),
+    ("sealing", delays::sealing),
+];
+
+fn main() {
+    let arguments: Vec<_> = std::env::args().skip(1).filter(|argument| argument != "--bench").collect();
+    let arguments: Vec<_> = arguments.iter().map(String::as_str).collect();
+    let (chart, wanted) = match arguments[..] {
+        ["--child", part, dir, ref rest @ ..] => return play(part, Path::new(dir), rest),
+        ["--chart", file, ref wanted @ ..] => (Some(file), wanted),
+        ref wanted => (None, wanted),
+    };
+    let names = PATHS.map(|(name, _)| name);
+    assert!(wanted.iter().all(|name| names.contains(name)), "the paths are {names:?}");
+    let mut report = Report::default();
+    PATHS.iter().filter(|(name, _)| wanted.is_empty() || wanted.contains(name)).for_each(|(_, measure)| measure(&mut report));
+    println!("{}", report.tables());
+    chart.inspect(|file| std::fs::write(file, report.chart()).unwrap());
+}
+
+/// What is measured in a process of its own.
+fn play(part: &str, dir: &Path, arguments: &[&str]) {
+    match (part, arguments) {
+        ("ingest", [file]) => Kind::Chatledger.open(dir).ingest(Path::new(file)),
+        ("resume", [chat, ids]) => scaling::resume_as_child(dir, chat, ids),
+        ("populate", [count]) => scaling::populate_as_child(dir, count.parse().unwrap()),
+        ("follow", []) => return delays::follow_as_child(dir),
+        _ => panic!("there is no such part"),
+    }
+    println!("{}", measure::peak_mib());
+}

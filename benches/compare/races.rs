@@ -1,0 +1,88 @@
+//! The paths on which chatledger races its rivals.
+
+use crate::contenders::Kind;
+use crate::measure::{bytes, interleaved, percentile, scratch, seconds};
+use crate::report::{Better, Report};
+use crate::workload::{Shape, Workload};
+
+/// chatledger, sled, the floor if asked, and then each SQLite.
+fn field(with_floor: bool) -> Vec<Kind> {
+    [Kind::Chatledger, Kind::Sled].into_iter().chain(with_floor.then_some(Kind::Floor)).chain(Kind::SQLITES).collect()
+}
+
+fn column<const N: usize>(kinds: &[Kind], results: &[[f64; N]], figure: usize) -> Vec<(Kind, f64)> {
+    kinds.iter().zip(results).map(|(kind, figures)| (*kind, figures[figure])).collect()
+}
+
+/// Each writer has its own conversations, and waits for each event to be durable. The stores stay open from round
+/// to round, so that SQLite is past the first filling of its WAL.
+fn appends(report: &mut Report, writers: usize, events_per_round: usize, name: &str) {
+    let kinds = field(true);
+    let open = |kind: &Kind| {
+        let dir = scratch();
+        (kind.open(dir.path()), std::cell::RefCell::new(Workload::new(Shape::USUAL, 1)), dir)
+    };
+    let results = interleaved(&kinds.iter().map(open).collect::<Vec<_>>(), 9, |(store, workload, _)| {
+        let share = |writer| {
+            let chats = (writer..Shape::USUAL.conversations).step_by(writers).cycle();
+            chats.take(events_per_round / writers).map(|chat| workload.borrow_mut().next_of(chat)).collect::<Vec<_>>()
+        };
+        let (shares, mut delays): (Vec<_>, Vec<f64>) = ((0..writers).map(share).collect(), Vec::new());
+        let write = |lines: &[String]| lines.iter().map(|line| seconds(|| store.append(line))).collect::<Vec<_>>();
+        let elapsed = seconds(|| {
+            std::thread::scope(|scope| {
+                let threads: Vec<_> = shares.iter().map(|lines| scope.spawn(|| write(lines))).collect();
+                delays.extend(threads.into_iter().flat_map(|thread| thread.join().unwrap()));
+            })
+        });
+        [delays.len() as f64 / elapsed, percentile(delays, 0.99) * 1e3]
+    });
+    report.race(name, "events/s", Better::Higher, &column(&kinds, &results, 0));
+    report.race(&format!("{name}, p99"), "ms", Better::Lower, &column(&kinds, &results, 1));
+}
+
+pub fn one_writer(report: &mut Report) {
+    appends(report, 1, 3000, "Durable append, 1 writer");
+}
+
+pub fn many_writers(report: &mut Report) {
+    appends(report, 64, 32_000, "Durable append, 64 writers");
+}
+
+/// From opening a new store to having closed it; then the transcripts of all conversations, from a new opening.
+pub fn ingest_and_replay(report: &mut Report) {
+    const EVENTS: usize = 300_000;
+    let (kinds, input, mut workload) = (field(false), scratch(), Workload::new(Shape::USUAL, 2));
+    let file = input.path().join("events.jsonl");
+    workload.write(&file, EVENTS);
+    let mut lengths = Vec::new();
+    let results = interleaved(&kinds, 3, |kind| {
+        let dir = scratch();
+        let ingest = seconds(|| kind.open(dir.path()).ingest(&file));
+        let store = kind.open(dir.path());
+        let chats = 0..Shape::USUAL.conversations;
+        let replay = seconds(|| lengths.push(chats.map(|chat| store.transcript(workload.conversation(chat)).len()).sum::<usize>()));
+        [EVENTS as f64 / ingest, EVENTS as f64 / replay]
+    });
+    assert!(lengths.iter().all(|length| *length == lengths[0]), "the transcripts differ");
+    report.race("Ingest from JSON lines", "events/s", Better::Higher, &column(&kinds, &results, 0));
+    report.race("Replay into a transcript", "events/s", Better::Higher, &column(&kinds, &results, 1));
+}
+
+pub fn disk(report: &mut Report) {
+    const EVENTS: usize = 300_000;
+    let (kinds, input) = ([Kind::Chatledger, Kind::Sled, Kind::SQLITES[1], Kind::SQLITES[3]], scratch());
+    for (name, tools) in [("Disk for a text delta", false), ("Disk for an event, with tools", true)] {
+        let file = input.path().join("events.jsonl");
+        Workload::new(Shape { tools, ..Shape::USUAL }, 3).write(&file, EVENTS);
+        let results = interleaved(&kinds, 1, |kind| {
+            let dir = scratch();
+            let store = kind.open(dir.path());
+            store.ingest(&file);
+            store.compact();
+            drop(store);
+            [bytes(dir.path()) / EVENTS as f64]
+        });
+        report.race(name, "bytes", Better::Lower, &column(&kinds, &results, 0));
+    }
+}
