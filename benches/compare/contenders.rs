@@ -45,7 +45,9 @@ impl Kind {
     pub fn open(self, dir: &Path) -> Box<dyn Contender> {
         match self {
             Self::Chatledger => Box::new(Store::open(dir).unwrap()),
-            Self::Sqlite { without_rowid, checkpoint_pages } => Rival::boxed(Sqlite::open(dir, without_rowid, checkpoint_pages)),
+            Self::Sqlite { without_rowid, checkpoint_pages } => {
+                Rival::boxed(Sqlite::open(dir, without_rowid, checkpoint_pages))
+            }
             Self::Sled => Rival::boxed(Sled::open(dir)),
             Self::Floor => Rival::boxed(Floor::open(dir)),
         }
@@ -53,7 +55,8 @@ impl Kind {
 }
 
 fn batches<T>(file: &Path, mut parse: impl FnMut(&str) -> T, mut each: impl FnMut(Vec<T>)) {
-    let (mut reader, mut line) = (BufReader::with_capacity(256 << 10, File::open(file).unwrap()), String::new());
+    let (mut reader, mut line) =
+        (BufReader::with_capacity(256 << 10, File::open(file).unwrap()), String::new());
     let mut batch = Vec::with_capacity(BATCH);
     while reader.read_line(&mut line).unwrap() > 0 {
         batch.push(parse(line.trim_end()));
@@ -73,9 +76,15 @@ impl Contender for Store {
     fn ingest(&self, file: &Path) {
         let mut pending = self.submit(Vec::new(), OnRefusal::Stop);
         let accepted = |answers: Vec<Result<_, _>>| assert!(answers.iter().all(Result::is_ok));
-        batches(file, |line| Event::from_json(line).unwrap(), |events| {
-            accepted(std::mem::replace(&mut pending, self.submit(events, OnRefusal::Stop)).wait().unwrap());
-        });
+        batches(
+            file,
+            |line| Event::from_json(line).unwrap(),
+            |events| {
+                accepted(
+                    std::mem::replace(&mut pending, self.submit(events, OnRefusal::Stop)).wait().unwrap(),
+                );
+            },
+        );
         accepted(pending.wait().unwrap());
     }
 
@@ -198,7 +207,10 @@ impl Engine for Sqlite {
     }
 
     fn scan(&mut self, conversation: &str, each: &mut dyn FnMut(&str)) {
-        let mut select = self.0.prepare_cached("select line from events where conversation = ? order by position").unwrap();
+        let mut select = self
+            .0
+            .prepare_cached("select line from events where conversation = ? order by position")
+            .unwrap();
         let mut rows = select.query([conversation]).unwrap();
         while let Some(row) = rows.next().unwrap() {
             each(row.get_ref(0).unwrap().as_str().unwrap());
@@ -223,7 +235,8 @@ impl Engine for Sled {
     fn commit(&mut self, rows: &[Row]) {
         let mut batch = sled::Batch::default();
         for row in rows {
-            let (conversation, position) = (row.conversation.as_bytes(), self.2.next(&row.conversation).to_be_bytes());
+            let (conversation, position) =
+                (row.conversation.as_bytes(), self.2.next(&row.conversation).to_be_bytes());
             let by_id = [b"i", conversation, row.id.as_bytes()].concat();
             assert!(!self.0.contains_key(&by_id).unwrap());
             batch.insert(by_id, &position);

@@ -53,7 +53,11 @@ pub fn followers(report: &mut Report) {
     let across: Vec<f64> = serde_json::from_str(&lines.next().unwrap()).unwrap();
     process.wait().unwrap();
     for (place, delays) in [("in one process", follower.join().unwrap()), ("across two", across)] {
-        report.figure(&format!("From append to follower, {place}, median"), "ms", percentile(delays.clone(), 0.5));
+        report.figure(
+            &format!("From append to follower, {place}, median"),
+            "ms",
+            percentile(delays.clone(), 0.5),
+        );
         report.figure(&format!("From append to follower, {place}, p99"), "ms", percentile(delays, 0.99));
     }
 }

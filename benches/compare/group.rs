@@ -29,13 +29,18 @@ struct Queue<R> {
 
 impl<E: Send + 'static, R: Send + 'static> Group<E, R> {
     pub fn new(engine: E, commit: fn(&mut E, &[R])) -> Self {
-        let queue = Mutex::new(Queue { rows: Vec::new(), waiters: Vec::new(), committing: false, closing: false });
+        let queue =
+            Mutex::new(Queue { rows: Vec::new(), waiters: Vec::new(), committing: false, closing: false });
         let shared = Arc::new(Shared { engine: Mutex::new(engine), commit, queue, wake: Condvar::new() });
         let served = shared.clone();
         let serve = move || {
             let mut queue = served.queue.lock();
             while !queue.closing {
-                if queue.committing || queue.rows.is_empty() { served.wake.wait(&mut queue) } else { served.lead(&mut queue) }
+                if queue.committing || queue.rows.is_empty() {
+                    served.wake.wait(&mut queue)
+                } else {
+                    served.lead(&mut queue)
+                }
             }
         };
         Self { shared, thread: Some(thread::spawn(serve)) }

@@ -42,7 +42,10 @@ fn main() {
     let names = PATHS.map(|(name, _)| name);
     assert!(wanted.iter().all(|name| names.contains(name)), "the paths are {names:?}");
     let mut report = Report::default();
-    PATHS.iter().filter(|(name, _)| wanted.is_empty() || wanted.contains(name)).for_each(|(_, measure)| measure(&mut report));
+    PATHS
+        .iter()
+        .filter(|(name, _)| wanted.is_empty() || wanted.contains(name))
+        .for_each(|(_, measure)| measure(&mut report));
     println!("{}", report.tables());
     chart.inspect(|file| std::fs::write(file, report.chart()).unwrap());
 }

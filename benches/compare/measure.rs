@@ -23,9 +23,15 @@ pub fn percentile(mut values: Vec<f64>, share: f64) -> f64 {
 }
 
 /// Measures each case in turn, round after round, so that all meet the same weather. Gives each one's medians.
-pub fn interleaved<C, const N: usize>(cases: &[C], rounds: usize, mut measure: impl FnMut(&C) -> [f64; N]) -> Vec<[f64; N]> {
+pub fn interleaved<C, const N: usize>(
+    cases: &[C],
+    rounds: usize,
+    mut measure: impl FnMut(&C) -> [f64; N],
+) -> Vec<[f64; N]> {
     let trials: Vec<Vec<_>> = (0..rounds).map(|_| cases.iter().map(&mut measure).collect()).collect();
-    let median = |case: usize, figure: usize| percentile(trials.iter().map(|round| round[case][figure]).collect(), 0.5);
+    let median = |case: usize, figure: usize| {
+        percentile(trials.iter().map(|round| round[case][figure]).collect(), 0.5)
+    };
     (0..cases.len()).map(|case| std::array::from_fn(|figure| median(case, figure))).collect()
 }
 
@@ -55,6 +61,7 @@ pub fn run(command: &mut Command) -> (f64, f64) {
 /// Not a number where there is no `/proc`.
 pub fn peak_mib() -> f64 {
     let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
-    let kib = status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.trim().strip_suffix(" kB")?.parse().ok());
+    let kib =
+        status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.trim().strip_suffix(" kB")?.parse().ok());
     kib.unwrap_or(f64::NAN) / 1024.0
 }

@@ -7,7 +7,11 @@ use crate::workload::{Shape, Workload};
 
 /// chatledger, sled, the floor if asked, and then each SQLite.
 fn field(with_floor: bool) -> Vec<Kind> {
-    [Kind::Chatledger, Kind::Sled].into_iter().chain(with_floor.then_some(Kind::Floor)).chain(Kind::SQLITES).collect()
+    [Kind::Chatledger, Kind::Sled]
+        .into_iter()
+        .chain(with_floor.then_some(Kind::Floor))
+        .chain(Kind::SQLITES)
+        .collect()
 }
 
 fn column<const N: usize>(kinds: &[Kind], results: &[[f64; N]], figure: usize) -> Vec<(Kind, f64)> {
@@ -25,10 +29,14 @@ fn appends(report: &mut Report, writers: usize, events_per_round: usize, name: &
     let results = interleaved(&kinds.iter().map(open).collect::<Vec<_>>(), 9, |(store, workload, _)| {
         let share = |writer| {
             let chats = (writer..Shape::USUAL.conversations).step_by(writers).cycle();
-            chats.take(events_per_round / writers).map(|chat| workload.borrow_mut().next_of(chat)).collect::<Vec<_>>()
+            chats
+                .take(events_per_round / writers)
+                .map(|chat| workload.borrow_mut().next_of(chat))
+                .collect::<Vec<_>>()
         };
         let (shares, mut delays): (Vec<_>, Vec<f64>) = ((0..writers).map(share).collect(), Vec::new());
-        let write = |lines: &[String]| lines.iter().map(|line| seconds(|| store.append(line))).collect::<Vec<_>>();
+        let write =
+            |lines: &[String]| lines.iter().map(|line| seconds(|| store.append(line))).collect::<Vec<_>>();
         let elapsed = seconds(|| {
             std::thread::scope(|scope| {
                 let threads: Vec<_> = shares.iter().map(|lines| scope.spawn(|| write(lines))).collect();
@@ -61,7 +69,9 @@ pub fn ingest_and_replay(report: &mut Report) {
         let ingest = seconds(|| kind.open(dir.path()).ingest(&file));
         let store = kind.open(dir.path());
         let chats = 0..Shape::USUAL.conversations;
-        let replay = seconds(|| lengths.push(chats.map(|chat| store.transcript(workload.conversation(chat)).len()).sum::<usize>()));
+        let replay = seconds(|| {
+            lengths.push(chats.map(|chat| store.transcript(workload.conversation(chat)).len()).sum::<usize>())
+        });
         [EVENTS as f64 / ingest, EVENTS as f64 / replay]
     });
     assert!(lengths.iter().all(|length| *length == lengths[0]), "the transcripts differ");

@@ -23,10 +23,15 @@ pub fn resume(report: &mut Report) {
         let (dirs, chat) = ([scratch(), scratch()], workload().conversation(0).to_owned());
         fill(dirs[0].path(), workload(), 10_000);
         let (ingest, _) = fill(dirs[1].path(), workload(), 1_000_000);
-        let times = interleaved(&dirs, 21, |dir| [run(child("resume", dir.path()).args([&chat, ids])).0 * 1e3]);
+        let times =
+            interleaved(&dirs, 21, |dir| [run(child("resume", dir.path()).args([&chat, ids])).0 * 1e3]);
         let name = format!("New process, last 50 messages and one append, {ids} IDs: 10,000 and 1M events");
         report.growth(&name, "ms", times[0][0], times[1][0]);
-        report.figure(&format!("Ingest of 1M events into one conversation, {ids} IDs"), "events/s", 1e6 / ingest);
+        report.figure(
+            &format!("Ingest of 1M events into one conversation, {ids} IDs"),
+            "events/s",
+            1e6 / ingest,
+        );
     }
 }
 
@@ -35,10 +40,19 @@ pub fn resume_as_child(dir: &Path, chat: &str, ids: &str) {
     let chat = store.conversation(chat).unwrap();
     assert_eq!(chat.transcript().last(50).unwrap().len(), 50);
     let id = match ids {
-        "random" => uuid::Builder::from_random_bytes(fastrand::u128(..).to_le_bytes()).into_uuid().to_string().parse().unwrap(),
+        "random" => uuid::Builder::from_random_bytes(fastrand::u128(..).to_le_bytes())
+            .into_uuid()
+            .to_string()
+            .parse()
+            .unwrap(),
         _ => EventId::generate(),
     };
-    store.append(Event::with_id(chat.id(), &id, Some(Timestamp::now()), ProviderMessage::user("And now?")).unwrap()).unwrap();
+    store
+        .append(
+            Event::with_id(chat.id(), &id, Some(Timestamp::now()), ProviderMessage::user("And now?"))
+                .unwrap(),
+        )
+        .unwrap();
 }
 
 pub fn listing(report: &mut Report) {
@@ -49,7 +63,12 @@ pub fn listing(report: &mut Report) {
     let list = |store: &Store| [seconds(|| assert_eq!(store.list(&newest).unwrap().len(), 20)) * 1e6];
     let first = stores.each_ref().map(|store| list(store)[0] / 1e3);
     let times = interleaved(&stores, 501, list);
-    report.growth("The 20 newest, store open: 1,000 and 100,000 conversations", "µs", times[0][0], times[1][0]);
+    report.growth(
+        "The 20 newest, store open: 1,000 and 100,000 conversations",
+        "µs",
+        times[0][0],
+        times[1][0],
+    );
     report.growth("The same, the first time, which opens the catalog", "ms", first[0], first[1]);
     report.figure("Peak memory, writing and listing 100,000 conversations", "MiB", peak);
 }
@@ -60,7 +79,9 @@ pub fn populate_as_child(dir: &Path, conversations: usize) {
     for batch in 0..conversations / 250 {
         let mut events = Vec::new();
         for number in 0..250 {
-            let id = format!("{:032x}", fastrand::Rng::with_seed((batch * 250 + number) as u64).u128(..)).parse().unwrap();
+            let id = format!("{:032x}", fastrand::Rng::with_seed((batch * 250 + number) as u64).u128(..))
+                .parse()
+                .unwrap();
             events.push(Event::new(&id, Meta::new().set("user", format!("u-{number}"))).unwrap());
             events.extend((0..9).map(|_| Event::new(&id, ProviderMessage::user(&words.text(200))).unwrap()));
         }
@@ -76,7 +97,12 @@ pub fn growth(report: &mut Report) {
         let verify = seconds(|| assert!(chatledger::Audit::open(&dir).unwrap().verify().unwrap().ok));
         [elapsed * 1e6 / events as f64, bytes(dir.path()) / events as f64, verify * 1e6 / events as f64, peak]
     };
-    let figures = [("Ingest time for an event", "µs"), ("Disk for an event", "bytes"), ("Verify time for an event", "µs"), ("Peak memory of ingest", "MiB")];
+    let figures = [
+        ("Ingest time for an event", "µs"),
+        ("Disk for an event", "bytes"),
+        ("Verify time for an event", "µs"),
+        ("Peak memory of ingest", "MiB"),
+    ];
     let (small, large) = (interleaved(&[1_000_000], 3, |events| measure(*events))[0], measure(10_000_000));
     for (index, (name, unit)) in figures.into_iter().enumerate() {
         report.growth(&format!("{name}: 1M and 10M events"), unit, small[index], large[index]);
@@ -88,7 +114,9 @@ pub fn repeated_image(report: &mut Report) {
     let alphabet = b"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
     let base64: String = (0..1_000_000 * 4 / 3).map(|_| alphabet[rng.usize(..64)] as char).collect();
     let store = Store::open(&dir).unwrap();
-    (0..50).for_each(|_| drop(store.conversation("c").unwrap().user(&format!("data:image/png;base64,{base64}")).unwrap()));
+    (0..50).for_each(|_| {
+        drop(store.conversation("c").unwrap().user(&format!("data:image/png;base64,{base64}")).unwrap())
+    });
     Contender::compact(&store);
     drop(store);
     report.figure("Disk for a 1 MB image repeated 50 times", "MB", bytes(dir.path()) / 1e6);

@@ -39,10 +39,18 @@ impl Workload {
     pub fn new(shape: Shape, seed: u64) -> Self {
         let mut rng = Rng::with_seed(seed);
         let syllable = |rng: &mut Rng| {
-            let (start, vowel) = (rng.choice(*b"bcdfghklmnprsttvw").unwrap(), rng.choice(*b"aaeeeiioou").unwrap());
-            format!("{}{}{}", start as char, vowel as char, rng.choice(["", "", "n", "r", "s", "t", "l"]).unwrap())
+            let (start, vowel) =
+                (rng.choice(*b"bcdfghklmnprsttvw").unwrap(), rng.choice(*b"aaeeeiioou").unwrap());
+            format!(
+                "{}{}{}",
+                start as char,
+                vowel as char,
+                rng.choice(["", "", "n", "r", "s", "t", "l"]).unwrap()
+            )
         };
-        let words = (0..20_000u32).map(|rank| (0..=rank.max(1).ilog(30)).map(|_| syllable(&mut rng)).collect()).collect();
+        let words = (0..20_000u32)
+            .map(|rank| (0..=rank.max(1).ilog(30)).map(|_| syllable(&mut rng)).collect())
+            .collect();
         let mut workload = Self { shape, rng, words, chats: Vec::new() };
         for _ in 0..shape.conversations {
             let clock_ms = 1_790_000_000_000;
@@ -86,25 +94,37 @@ impl Workload {
     fn push(&mut self, chat: usize, family: &str, fields: &str) {
         self.chats[chat].clock_ms += self.rng.u64(5..=40);
         let clock_ms = self.chats[chat].clock_ms;
-        let (id, time) = (self.uuid((!self.shape.random_ids).then_some(clock_ms)), Timestamp::from_millis(clock_ms as i64));
+        let (id, time) = (
+            self.uuid((!self.shape.random_ids).then_some(clock_ms)),
+            Timestamp::from_millis(clock_ms as i64),
+        );
         let (chat, time) = (&mut self.chats[chat], time.unwrap());
         let event = format!(r#"{{"eventId":"{id}","occurredAt":"{time}",{fields}}}"#);
-        chat.lines.push_back(format!(r#"{{"kind":"{family}","conversationId":"{}","event":{event}}}"#, chat.id));
+        chat.lines
+            .push_back(format!(r#"{{"kind":"{family}","conversationId":"{}","event":{event}}}"#, chat.id));
     }
 
     fn turn(&mut self, chat: usize) {
         let [run, message] = [(); 2].map(|()| self.uuid(Some(self.chats[chat].clock_ms)));
         let agent = |kind: &str, sequence: u64, facts: &str| {
-            format!(r#""kind":"agent.run.{kind}","sequence":{sequence},"identity":{{"runId":"{run}"}},"facts":{{{facts}}}"#)
+            format!(
+                r#""kind":"agent.run.{kind}","sequence":{sequence},"identity":{{"runId":"{run}"}},"facts":{{{facts}}}"#
+            )
         };
         let mut sequence = 0;
         let mut content = |kind: &str, facts: &str| {
             sequence += 1;
-            let facts = format!(r#""facts":{{"messageId":"{message}"{facts}}},"redaction":{{"kind":"not-required"}}"#);
+            let facts = format!(
+                r#""facts":{{"messageId":"{message}"{facts}}},"redaction":{{"kind":"not-required"}}"#
+            );
             format!(r#""kind":"interaction.message.{kind}","sequence":{sequence},"runId":"{run}",{facts}"#)
         };
         let question = self.text(80);
-        self.push(chat, "message", &format!(r#""format":"openai","message":{{"role":"user","content":"{question}"}}"#));
+        self.push(
+            chat,
+            "message",
+            &format!(r#""format":"openai","message":{{"role":"user","content":"{question}"}}"#),
+        );
         self.push(chat, "agent-run", &agent("started", 1, r#""agentId":"support","agentVersion":"1.0.0""#));
         self.push(chat, "content", &content("started", ""));
         let (deltas, answer) = (self.rng.usize(100..=300), self.text(300 * 12));
@@ -115,9 +135,21 @@ impl Workload {
             self.push(chat, "content", &content("text.delta", &format!(r#","text":"{text}""#)));
             if self.shape.tools && self.rng.usize(..96) == 0 {
                 let tool = format!(r#","toolCallId":"call_{number}","toolName":"edit""#);
-                let [input, output] = [self.rng.usize(1000..=8000), self.rng.usize(1000..=8000)].map(|len| self.text(len));
-                self.push(chat, "content", &content("tool.call", &format!(r#"{tool},"projectedInput":{{"patch":"{input}"}}"#)));
-                self.push(chat, "content", &content("tool.result", &format!(r#"{tool},"projectedResult":"{output}","isError":false"#)));
+                let [input, output] =
+                    [self.rng.usize(1000..=8000), self.rng.usize(1000..=8000)].map(|len| self.text(len));
+                self.push(
+                    chat,
+                    "content",
+                    &content("tool.call", &format!(r#"{tool},"projectedInput":{{"patch":"{input}"}}"#)),
+                );
+                self.push(
+                    chat,
+                    "content",
+                    &content(
+                        "tool.result",
+                        &format!(r#"{tool},"projectedResult":"{output}","isError":false"#),
+                    ),
+                );
             }
         }
         self.push(chat, "content", &content("completed", ""));

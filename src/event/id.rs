@@ -2,11 +2,11 @@
 
 use std::fmt;
 use std::str::FromStr;
-use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
+use super::name::Name;
 use super::{Node, Read, Refusal};
 
 const XID: &str = "1 to 255 visible ASCII characters, with no space";
@@ -59,7 +59,7 @@ macro_rules! external_id {
     ($(#[$doc:meta])* $name:ident, $what:literal, $rule:expr, $valid:expr) => {
         $(#[$doc])*
         #[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash, bincode::Encode, bincode::Decode)]
-        pub struct $name(Arc<str>);
+        pub struct $name(Name);
 
         impl $name {
             /// A new ID: a version 7 UUID.
@@ -72,7 +72,8 @@ macro_rules! external_id {
                 &self.0
             }
 
-            fn parse(text: &str) -> Option<Self> {
+            #[inline]
+            pub(super) fn parse(text: &str) -> Option<Self> {
                 $valid(text).then(|| Self(text.into()))
             }
         }
@@ -175,7 +176,7 @@ impl RunId {
         Uuid::generate().into()
     }
 
-    fn parse(text: &str) -> Option<Self> {
+    pub(super) fn parse(text: &str) -> Option<Self> {
         Uuid::parse(text).map(Self::from)
     }
 

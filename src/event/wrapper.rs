@@ -34,7 +34,7 @@ impl Event {
     /// # Errors
     /// `invalid_event`, `sensitive_field` or `too_deep`, with the field at fault.
     pub fn from_json(json: &str) -> Result<Self, Refusal> {
-        Self::from_node(Doc::parse(json)?.root())
+        Self::from_delta(json).map_or_else(|| Self::from_node(Doc::parse(json)?.root()), Ok)
     }
 
     /// An event that happens now, with a new ID.
@@ -88,6 +88,13 @@ impl Event {
         &self.line
     }
 
+    /// The event, if the line is a delta in its stored form.
+    #[inline]
+    pub(crate) fn from_delta(line: &str) -> Option<Self> {
+        let (conversation, id, time, content) = super::delta::read(line)?;
+        Some(Self { conversation, id, occurred_at: Some(time), body: content.into(), line: line.to_owned() })
+    }
+
     pub(crate) fn from_node(wrapper: Node<'_>) -> Result<Self, Refusal> {
         let mut line = String::with_capacity(wrapper.raw().len());
         let event = Self::read(wrapper, Some(&mut line)).map_err(|refusal| match id_of(wrapper) {
@@ -99,6 +106,9 @@ impl Event {
 
     /// Reads a line of the log. What this release cannot read is [`Body::Unknown`], and keeps its ID.
     pub(crate) fn from_stored(conversation: &ConversationId, line: &str) -> Self {
+        if let Some(event) = Self::from_delta(line) {
+            return event;
+        }
         let doc = Doc::parse_stored(line).ok();
         let wrapper = doc.as_ref().map(Doc::root);
         let event = wrapper.and_then(|wrapper| Self::read(wrapper, None).ok()).unwrap_or_else(|| Self {

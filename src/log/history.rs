@@ -93,7 +93,11 @@ impl History {
     }
 
     pub fn line(&mut self, position: Position, last: Position) -> Result<&str> {
-        self.lines(position, last).map(drop)?;
+        self.lines(position, last)?;
+        self.loaded(position)
+    }
+
+    fn loaded(&self, position: Position) -> Result<&str> {
         self.block.as_ref().and_then(|(lines, _)| lines.get(position)).ok_or_else(|| {
             let reason = format!("position {position} is missing");
             Damage::new(Path::new("the log"), 0, reason).of(&self.conversation).into()
@@ -101,8 +105,8 @@ impl History {
     }
 
     pub fn record(&mut self, position: Position, last: Position) -> Result<Record> {
-        let conversation = self.conversation.clone();
-        Ok(Record { position, event: Event::from_stored(&conversation, self.line(position, last)?) })
+        self.lines(position, last)?;
+        Ok(Record { position, event: Event::from_stored(&self.conversation, self.loaded(position)?) })
     }
 
     /// Calls `each` with the records after `after`, up to and including `last`.

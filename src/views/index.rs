@@ -280,7 +280,7 @@ impl Index {
 
 /// Reads an index. Each answer is `None` if a run could not be read.
 pub(crate) struct Search<'a> {
-    index: &'a Index,
+    index: &'a mut Index,
     views: &'a Views,
     history: Option<History>,
 }
@@ -288,20 +288,22 @@ pub(crate) struct Search<'a> {
 impl Search<'_> {
     /// The record with this ID, if there is one. A matching hash is never proof: the stored line decides.
     pub fn by_id(&mut self, id: &EventId) -> Result<Option<Option<Record>>> {
-        let Self { index, views, .. } = *self;
-        if index.highest.is_below(id) {
+        let views = self.views;
+        if self.index.highest.is_below(id) {
             return Ok(Some(None));
         }
         let hash = IdHash::of(views, id);
-        let mut positions: Vec<_> = index.recent.find(hash).collect();
-        for file in index.files.iter().rev().map(Some).chain([None]) {
+        let mut positions: Vec<_> = self.index.recent.find(hash).collect();
+        for number in (0..self.index.files.len()).rev().map(Some).chain([None]) {
             while let Some(position) = positions.pop() {
                 let record = self.record(position)?;
                 if record.as_ref().is_some_and(|record| record.event.id() == id) {
                     return Ok(Some(record));
                 }
             }
-            if file.is_some_and(|file| file.find(views, hash, &mut positions).is_none()) {
+            if number
+                .is_some_and(|number| self.index.files[number].find(views, hash, &mut positions).is_none())
+            {
                 return Ok(None);
             }
         }

@@ -90,8 +90,10 @@ impl SpanCheck {
 #[derive(Default)]
 pub(super) struct Run {
     pub after: Position,
-    /// `hash << 32 | offset`
-    ids: BTreeSet<u64>,
+    /// The hash of each event's ID.
+    ids: Vec<u32>,
+    /// `hash << 32 | offset` for the first so many. It is filled only when an ID is looked for, which is rare.
+    sorted: BTreeSet<u64>,
     pub cues: Cues,
     pub spans: Vec<Span>,
 }
@@ -107,14 +109,14 @@ impl Run {
 
     /// About what it takes in memory.
     pub fn weight(&self) -> usize {
-        self.ids.len() * 16 + (self.cues.len() + self.spans.len()) * 80
+        self.ids.len() * 4 + self.sorted.len() * 16 + (self.cues.len() + self.spans.len()) * 80
     }
 
     pub fn push(&mut self, hash: IdHash, event: &Event) {
         /// A span is looked for among this many of the newest, which covers streams that interleave.
         const OPEN_SPANS: usize = 8;
         let position = self.after.plus(self.len() + 1);
-        self.ids.insert(hash.0 << 32 | self.len());
+        self.ids.push(hash.0 as u32);
         self.cues.push(position, event);
         let Some((key, sequence)) = event.body().sequence() else { return };
         let key = Span::hash(&key);
@@ -131,8 +133,10 @@ impl Run {
         }
     }
 
-    pub fn find(&self, hash: IdHash) -> impl Iterator<Item = Position> {
-        self.ids
+    pub fn find(&mut self, hash: IdHash) -> impl Iterator<Item = Position> {
+        let unsorted = self.ids.iter().enumerate().skip(self.sorted.len());
+        self.sorted.extend(unsorted.map(|(offset, hash)| u64::from(*hash) << 32 | offset as u64));
+        self.sorted
             .range(hash.0 << 32..(hash.0 + 1) << 32)
             .map(|entry| self.after.plus((entry & 0xFFFF_FFFF) + 1))
     }
@@ -156,7 +160,7 @@ impl Run {
         }
         let own_offset = self.after.since(after);
         entries.extend(
-            self.ids.iter().map(|entry| (entry >> 32) << bits | ((entry & 0xFFFF_FFFF) + own_offset)),
+            self.ids.iter().zip(own_offset..).map(|(hash, offset)| u64::from(*hash) << bits | offset),
         );
         entries.sort();
         cues.append(self.cues.clone());

@@ -17,6 +17,7 @@ use serde_json::value::RawValue;
 
 pub(crate) use node::{Node, Read};
 pub(crate) use object::Object;
+pub(super) use scan::plain_prefix;
 pub(crate) use scan::{Doc, Type};
 pub use text::Text;
 

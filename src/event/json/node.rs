@@ -51,7 +51,7 @@ impl<'a> Node<'a> {
     }
 
     /// A string's content in WTF-8, which is UTF-8 that can also hold lone surrogates.
-    #[inline]
+    #[inline(always)]
     pub(super) fn wtf8(self) -> Cow<'a, [u8]> {
         let token = self.token();
         if token.escaped {
@@ -77,9 +77,11 @@ impl<'a> Node<'a> {
     }
 
     /// Whether this is that very string.
-    #[inline]
+    #[inline(always)]
     pub fn is(self, text: &str) -> bool {
-        self.ty() == Type::String && *self.wtf8() == *text.as_bytes()
+        let token = self.token();
+        let may_be = token.escaped || (token.end - token.start) as usize == text.len() + 2;
+        may_be && token.ty == Type::String && *self.wtf8() == *text.as_bytes()
     }
 
     /// The values and keys directly inside, if this is a `ty`.
@@ -243,7 +245,8 @@ impl Read for String {
 
 impl Read for Text {
     fn read(node: Node<'_>) -> Result<Self, Refusal> {
-        Ok(Text::from_wtf8(node.of_type(Type::String)?.wtf8().into_owned()))
+        let escaped = node.of_type(Type::String)?.token().escaped;
+        Ok(if escaped { Text::from_wtf8(node.wtf8().into_owned()) } else { (*node.string()?).into() })
     }
 }
 

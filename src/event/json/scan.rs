@@ -272,7 +272,7 @@ impl Scanner<'_> {
 
 /// How many bytes come before the first quote, backslash or control character. It tests eight at a time.
 #[inline(always)]
-fn plain_prefix(bytes: &[u8]) -> usize {
+pub(in crate::event) fn plain_prefix(bytes: &[u8]) -> usize {
     const ONES: u64 = u64::MAX / 255;
     let below = |word: u64, limit: u8| word.wrapping_sub(ONES * u64::from(limit)) & !word;
     let (words, rest) = bytes.as_chunks::<8>();

@@ -3,6 +3,7 @@
 use std::fmt;
 use std::ops::{Deref, RangeInclusive};
 
+use compact_str::CompactString;
 use serde::{Deserializer, Serialize, Serializer, de};
 
 const HIGH: RangeInclusive<u16> = 0xD800..=0xDBFF;
@@ -14,7 +15,7 @@ const REPLACEMENT: &str = "\u{FFFD}";
 /// A provider may cut an emoji in two between deltas. [`Text::push`] joins the halves again.
 #[derive(Clone, Default, PartialEq, Eq)]
 pub struct Text {
-    shown: String,
+    shown: CompactString,
     /// The low surrogate that the first character stands for.
     opening: Option<u16>,
     /// The high surrogate that the last character stands for.
@@ -51,7 +52,7 @@ impl Text {
     pub fn split_off_half(&mut self) -> Option<Text> {
         let closing = Some(self.closing.take()?);
         self.shown.pop();
-        Some(Self { shown: REPLACEMENT.to_owned(), opening: None, closing })
+        Some(Self { shown: REPLACEMENT.into(), opening: None, closing })
     }
 
     pub(super) fn from_wtf8(bytes: Vec<u8>) -> Self {
@@ -68,7 +69,7 @@ impl Text {
                 bytes[at..at + 3].copy_from_slice(REPLACEMENT.as_bytes());
             }
         }
-        Self { shown: String::from_utf8_lossy(&bytes).into_owned(), opening, closing }
+        Self { shown: CompactString::from_utf8_lossy(&bytes), opening, closing }
     }
 }
 
@@ -81,20 +82,20 @@ impl Deref for Text {
 }
 
 impl From<String> for Text {
-    fn from(shown: String) -> Self {
-        Self { shown, opening: None, closing: None }
+    fn from(text: String) -> Self {
+        Self { shown: text.into(), opening: None, closing: None }
     }
 }
 
 impl From<&str> for Text {
     fn from(text: &str) -> Self {
-        text.to_owned().into()
+        Self { shown: text.into(), opening: None, closing: None }
     }
 }
 
 impl From<Text> for String {
     fn from(text: Text) -> Self {
-        text.shown
+        text.shown.into()
     }
 }
 

@@ -8,6 +8,7 @@ mod lanes;
 mod shape;
 
 use std::borrow::Cow;
+use std::cell::RefCell;
 use std::io;
 
 use bincode::{Decode, Encode};
@@ -86,7 +87,12 @@ pub(super) fn inflate(stored: &[u8], len: u64) -> Option<Vec<u8>> {
     /// No zstd frame expands further, so a larger claim is false, and gets no memory.
     const MOST_EXPANSION: u64 = 1 << 15;
     let capacity = usize::try_from(len).ok().filter(|_| len / MOST_EXPANSION <= stored.len() as u64)?;
-    zstd::bulk::decompress(stored, capacity).ok().filter(|bytes| bytes.len() == capacity)
+    thread_local!(static ZSTD: RefCell<zstd::bulk::Decompressor<'static>> = RefCell::default());
+    let inflate =
+        |zstd: &RefCell<zstd::bulk::Decompressor<'_>>| zstd.borrow_mut().decompress(stored, capacity);
+    // The thread's own context is gone if a store is closed while its thread ends.
+    let bytes = ZSTD.try_with(inflate).unwrap_or_else(|_| inflate(&RefCell::default()));
+    bytes.ok().filter(|bytes| bytes.len() == capacity)
 }
 
 fn take_blobs(text: &[u8]) -> (Cow<'_, [u8]>, Vec<&[u8]>) {
