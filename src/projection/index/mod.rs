@@ -16,3 +16,6 @@ pub(crate) use cue::{Cue, Cues, Role};
 pub(crate) use outline::{Outline, Selection};
 pub(crate) use roll::{Change, Roll, Slot};
 pub(crate) use router::{Effect, Router};
+
+#[cfg(test)]
+mod tests;
