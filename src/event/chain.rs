@@ -85,6 +85,16 @@ impl Head {
         Self(Sha256::new().chain_update(self.0).chain_update(Sha256::digest(line)).finalize().into())
     }
 
+    /// The head with this digest.
+    pub fn from_bytes(digest: [u8; 32]) -> Self {
+        Self(digest)
+    }
+
+    /// The digest.
+    pub fn to_bytes(self) -> [u8; 32] {
+        self.0
+    }
+
     fn parse(text: &str) -> Option<Self> {
         if text.len() != 64 || !text.bytes().all(|digit| matches!(digit, b'0'..=b'9' | b'a'..=b'f')) {
             return None;

@@ -33,7 +33,7 @@ pub use id::{ConversationId, EventId, MessageId, RunId, ToolCallId, Uuid};
 pub(crate) use json::{Doc, Node, Object, Read, Type};
 pub use json::{Json, Text};
 pub(crate) use key::{Key, Space};
-pub(crate) use message::{Block, BlockKind, Call, CallResult, Input, Speaker, Speech, call_key};
+pub(crate) use message::{Block, BlockKind, Call, Input, Speaker, Speech, call_key};
 pub use message::{Provider, ProviderMessage};
 pub use note::{Custom, Erased, Fork, Meta, Rewind};
 pub use redaction::{Redaction, RedactionCategory};

@@ -130,6 +130,12 @@ impl Refusal {
         self
     }
 
+    /// Says where, ahead of the reason.
+    pub(crate) fn after(mut self, place: impl Display) -> Self {
+        self.0.reason = format!("{place}: {}", self.0.reason);
+        self
+    }
+
     pub(crate) fn at_index(mut self, index: usize) -> Self {
         self.0.index = Some(index);
         self

@@ -33,6 +33,15 @@ macro_rules! words {
             }
         }
 
+        impl std::str::FromStr for $name {
+            type Err = $crate::event::Refusal;
+
+            fn from_str(word: &str) -> Result<Self, $crate::event::Refusal> {
+                let unknown = || format!("the value must be one of {}", [$($word),+].join(", "));
+                Self::from_word(word).ok_or_else(|| $crate::event::Refusal::invalid(unknown()))
+            }
+        }
+
         impl std::fmt::Display for $name {
             fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
                 formatter.pad(self.as_str())

@@ -1,1 +1,164 @@
-//! Other programs' files, as events.
+//! Files of events, and other programs' histories, as events.
+
+mod anchors;
+mod events;
+mod histories;
+mod opencode;
+mod values;
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::io::Read;
+use std::path::Path;
+
+use self::values::Values;
+use crate::error::{Error, Result};
+use crate::event::{ConversationId, Event, Provider};
+
+/// Reads events from a file or a stream, and touches no store.
+///
+/// Each item is a batch: all that could be had without waiting for more input. A bad event is an error in its
+/// place, and reading goes on behind it. Text must be UTF-8; a BOM, CRLF and blank lines change nothing.
+///
+/// ```
+/// # let dir = tempfile::tempdir()?;
+/// use chatledger::{Import, Provider, Store};
+///
+/// let store = Store::open(dir.path())?;
+/// let file = r#"{"id": "support-42", "messages": [{"role": "user", "content": "Hello"}]}"#;
+/// for (_place, event) in Import::histories(Provider::OpenAi, file.as_bytes()).flatten() {
+///     store.append(event?)?;
+/// }
+/// assert_eq!(store.conversation("support-42")?.transcript().all()?.len(), 1);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+#[must_use]
+pub struct Import<'a> {
+    source: Option<Box<dyn Source + Send + 'a>>,
+    found: Found,
+}
+
+trait Source {
+    /// Waits for input once, and takes in what that completes. Returns whether more may come.
+    fn read(&mut self, found: &mut Found) -> Result<bool>;
+}
+
+/// What a source is asked for, and what it has given.
+#[derive(Default)]
+struct Found {
+    conversation: Option<ConversationId>,
+    default_name: Option<ConversationId>,
+    batch: Vec<(Place, Result<Event>)>,
+    skipped: BTreeMap<String, u64>,
+}
+
+impl Found {
+    fn push(&mut self, place: Place, event: Result<Event, impl Into<Error>>) {
+        self.batch.push((place, event.map_err(Into::into)));
+    }
+
+    fn skip(&mut self, what: impl Into<String>) {
+        *self.skipped.entry(what.into()).or_default() += 1;
+    }
+}
+
+impl<'a> Import<'a> {
+    fn new(source: impl Source + Send + 'a) -> Self {
+        Self { source: Some(Box::new(source)), found: Found::default() }
+    }
+
+    /// Events as JSON Lines, one JSON array, pretty-printed objects or a capture of server-sent events.
+    ///
+    /// It takes opencode's bare `session.next.*` events too, in any of its envelopes, and skips its other types.
+    pub fn events(input: impl Read + Send + 'a) -> Self {
+        Self::new(Values::of_items(input, events::Events))
+    }
+
+    /// A provider's histories: `{"id"?, "system"?, "messages"}` objects, or a bare array of messages.
+    ///
+    /// Event IDs derive from the conversation and the message's index, so a grown history adds its new messages and
+    /// an edited one conflicts. A history with a bad message gives that error and no events.
+    pub fn histories(provider: Provider, input: impl Read + Send + 'a) -> Self {
+        Self::new(Values::of_documents(input, histories::Histories::new(provider)))
+    }
+
+    /// A file that `opencode export` wrote or, with the `opencode` feature, opencode's database, which may be in use.
+    ///
+    /// # Errors
+    /// [`Error::Io`] if the file cannot be opened, and a refusal if it is another program's database.
+    pub fn opencode(file: impl AsRef<Path>) -> Result<Self> {
+        opencode::open(file.as_ref())
+    }
+
+    /// Limits it to one conversation. Events of others are refused, a history or an opencode export is stored under
+    /// this ID, and of opencode's database only this session is read.
+    pub fn conversation(mut self, id: ConversationId) -> Self {
+        self.found.conversation = Some(id);
+        self
+    }
+
+    /// Names histories that have no `id`, which are otherwise refused. The second in the input is `NAME-2`.
+    pub fn default_name(mut self, name: ConversationId) -> Self {
+        self.found.default_name = Some(name);
+        self
+    }
+
+    /// What was left out on purpose so far, such as opencode's `server.heartbeat` events, and how many of each.
+    pub fn skipped(&self) -> impl Iterator<Item = (&str, u64)> {
+        self.found.skipped.iter().map(|(what, count)| (what.as_str(), *count))
+    }
+}
+
+impl Iterator for Import<'_> {
+    type Item = Vec<(Place, Result<Event>)>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        while self.found.batch.is_empty() {
+            let more = self.source.as_mut()?.read(&mut self.found);
+            if !matches!(more, Ok(true)) {
+                self.source = None;
+                self.found.batch.extend(more.err().map(|error| (Place::default(), Err(error))));
+            }
+        }
+        let next = Vec::with_capacity(self.found.batch.len());
+        Some(std::mem::replace(&mut self.found.batch, next))
+    }
+}
+
+impl fmt::Debug for Import<'_> {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.debug_struct("Import").finish_non_exhaustive()
+    }
+}
+
+/// Where an [`Import`] found something. It displays like `line 7, message 3`, and as nothing for the whole input.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Place {
+    line: Option<u64>,
+    within: Option<Box<str>>,
+}
+
+impl Place {
+    /// The line on which the JSON value begins, from 1. A database has none.
+    pub fn line(&self) -> Option<u64> {
+        self.line
+    }
+
+    fn at(line: u64) -> Self {
+        Self { line: Some(line), within: None }
+    }
+
+    fn within(&self, what: String) -> Self {
+        Self { line: self.line, within: Some(what.into()) }
+    }
+}
+
+impl fmt::Display for Place {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match (self.line, &self.within) {
+            (Some(line), Some(within)) => write!(formatter, "line {line}, {within}"),
+            (Some(line), None) => write!(formatter, "line {line}"),
+            (None, within) => formatter.write_str(within.as_deref().unwrap_or_default()),
+        }
+    }
+}

@@ -4,7 +4,8 @@ mod anthropic;
 mod openai;
 mod speech;
 
-pub(crate) use speech::{Block, BlockKind, Call, CallResult, Input, Speaker, Speech, call_key};
+use speech::CallResult;
+pub(crate) use speech::{Block, BlockKind, Call, Input, Speaker, Speech, call_key};
 
 use super::{
     Body, Doc, Event, EventId, Json, MessageId, Node, Object, Read, Refusal, RunId, Tokens, Type, words,

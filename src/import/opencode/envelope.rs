@@ -1,0 +1,63 @@
+//! The envelopes that opencode's routes and its `event` table put around an event.
+
+use crate::event::{ConversationId, Doc, Event, Node, Object, Refusal};
+use crate::import::Found;
+
+pub(super) const PREFIX: &str = "session.next.";
+
+pub(in crate::import) struct Envelope<'a> {
+    event: Node<'a>,
+    type_name: String,
+    data: Node<'a>,
+}
+
+impl<'a> Envelope<'a> {
+    /// `None` unless the value looks like an event of opencode's, of any type.
+    pub fn of(value: Node<'a>) -> Option<Self> {
+        let event = value.get("payload").unwrap_or(value);
+        let event = event.get("syncEvent").unwrap_or(event);
+        let data = event.get("data").or(event.get("properties"))?;
+        Some(Self { event, type_name: event.field("type").ok()?, data })
+    }
+
+    /// `None` for a type outside `session.next.*`, which is counted.
+    pub fn into_event(self, found: &mut Found) -> Option<Result<Event, Refusal>> {
+        if !self.type_name.starts_with(PREFIX) {
+            found.skip(format!("`{}` events", self.name_and_version().0));
+            return None;
+        }
+        Some(self.convert())
+    }
+
+    fn name_and_version(&self) -> (&str, u64) {
+        let versioned = self.type_name.rsplit_once('.').and_then(|(name, it)| Some((name, it.parse().ok()?)));
+        versioned.unwrap_or((&self.type_name, 1))
+    }
+
+    fn convert(&self) -> Result<Event, Refusal> {
+        // A row of the table has its data as text.
+        let text = self.data.as_str();
+        let doc = text.as_deref().map(Doc::parse).transpose()?;
+        let data = doc.as_ref().map_or(self.data, Doc::root);
+        let aggregate = self.event.get("aggregate_id").or(self.event.get("aggregateID"));
+        let conversation = data.field("sessionID").or_else(|missing| {
+            aggregate.or_else(|| self.event.get("durable")?.get("aggregateID")).ok_or(missing)?.read()
+        })?;
+        if aggregate.is_none() && self.event.get("data").is_some() {
+            return wrap(&conversation, self.event.raw());
+        }
+        let (name, version) = self.name_and_version();
+        let mut event = Object::new().put_raw("id", self.event.need("id")?.raw()).put("type", name);
+        if let Some(aggregate) = aggregate {
+            let durable = Object::new().put_raw("aggregateID", aggregate.raw());
+            let durable = durable.put_raw("seq", self.event.need("seq")?.raw()).put("version", version);
+            event = event.put_object("durable", durable);
+        }
+        wrap(&conversation, &event.put_raw("data", data.raw()).into_text())
+    }
+}
+
+pub(super) fn wrap(conversation: &ConversationId, event: &str) -> Result<Event, Refusal> {
+    let wrapper = Object::new().put("kind", "session").put("conversationId", conversation);
+    Event::from_json(&wrapper.put_raw("event", event).into_text())
+}
