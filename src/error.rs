@@ -93,8 +93,8 @@ impl<T> At<T> for io::Result<T> {
 pub struct Damage {
     /// The file, or the table of a database.
     pub file: PathBuf,
-    /// Where the damaged part begins.
-    pub offset: u64,
+    /// Where in a file the damaged part begins.
+    pub offset: Option<u64>,
     /// The conversation that it belongs to. If that is not known, it may affect any.
     pub conversation: Option<ConversationId>,
     /// What is wrong.
@@ -102,8 +102,8 @@ pub struct Damage {
 }
 
 impl Damage {
-    pub(crate) fn new(file: &Path, offset: u64, reason: impl Into<String>) -> Self {
-        Self { file: file.to_owned(), offset, conversation: None, reason: reason.into() }
+    pub(crate) fn new(file: &Path, offset: impl Into<Option<u64>>, reason: impl Into<String>) -> Self {
+        Self { file: file.to_owned(), offset: offset.into(), conversation: None, reason: reason.into() }
     }
 
     pub(crate) fn of(self, conversation: &ConversationId) -> Self {
@@ -113,7 +113,8 @@ impl Damage {
 
 impl fmt::Display for Damage {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(formatter, "{} is damaged at byte {}: {}; ", self.file.display(), self.offset, self.reason)?;
+        let offset = self.offset.map(|offset| format!(" at byte {offset}")).unwrap_or_default();
+        write!(formatter, "{} is damaged{offset}: {}; ", self.file.display(), self.reason)?;
         match &self.conversation {
             Some(id) => write!(formatter, "it affects the conversation `{id}` and its forks"),
             None => formatter.write_str("it may affect any conversation"),

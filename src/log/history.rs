@@ -31,7 +31,7 @@ impl History {
             let is_new = lineage[lineage.len() / 2].0 != parent;
             let Some(tip) = log.tip(&parent)?.filter(|_| is_new) else {
                 let reason = format!("its ancestor `{parent}` is missing");
-                return Err(Damage::new(Path::new("the log"), 0, reason).of(conversation).into());
+                return Err(Damage::new(Path::new("the log"), None, reason).of(conversation).into());
             };
             lineage.push((parent, tip.base()));
             origin = tip.origin;
@@ -100,7 +100,7 @@ impl History {
     fn loaded(&self, position: Position) -> Result<&str> {
         self.block.as_ref().and_then(|(lines, _)| lines.get(position)).ok_or_else(|| {
             let reason = format!("position {position} is missing");
-            Damage::new(Path::new("the log"), 0, reason).of(&self.conversation).into()
+            Damage::new(Path::new("the log"), None, reason).of(&self.conversation).into()
         })
     }
 

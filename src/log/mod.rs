@@ -9,6 +9,8 @@ pub(crate) mod fs;
 mod history;
 mod lines;
 pub(crate) mod lock;
+#[cfg(feature = "postgres")]
+pub(crate) mod postgres;
 
 use std::collections::HashSet;
 use std::path::Path;
@@ -29,6 +31,12 @@ pub(crate) struct StoreId(pub [u8; 16]);
 impl StoreId {
     pub fn generate() -> Self {
         Self(uuid::Uuid::now_v7().into_bytes())
+    }
+}
+
+impl std::fmt::Display for StoreId {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(formatter, "{:032x}", u128::from_be_bytes(self.0))
     }
 }
 
@@ -143,6 +151,11 @@ pub(crate) trait Log: Send + Sync {
     /// What an auditor should know, though it is no damage.
     fn notes(&self) -> Result<Vec<String>>;
 
+    /// Where the rows of `list` are kept, if not among the local views.
+    fn listings(&self) -> Option<&dyn Listings> {
+        None
+    }
+
     /// Finishes background work. Nothing depends on it for durability.
     fn close(&self);
 }
@@ -168,6 +181,29 @@ pub(crate) trait Writer {
 }
 
 pub(crate) trait Watch {
-    /// Waits a moment, and names the conversations that were written since the last call, if any.
-    fn changed(&mut self) -> Result<Vec<ConversationId>>;
+    /// Waits a moment, and gives the ends of conversations, among them all `followed` ones that were written since
+    /// the last call.
+    fn changed(
+        &mut self,
+        followed: &dyn Fn() -> Vec<ConversationId>,
+    ) -> Result<Vec<(ConversationId, Position)>>;
+}
+
+/// A row for each conversation that is not erased, which a shared log keeps for all its users.
+pub(crate) trait Listings {
+    /// Last written first: those whose row has all these hashes of labels, and those whose row is stale.
+    fn candidates(&self, labels: &[u64], below: Commit, limit: usize) -> Result<Vec<Candidate>>;
+
+    /// Stores rows, each with the hashes of its labels.
+    fn keep(&self, rows: &[(Candidate, Vec<u64>)]) -> Result<()>;
+
+    /// Makes all rows stale.
+    fn forget(&self) -> Result<()>;
+}
+
+pub(crate) struct Candidate {
+    pub conversation: ConversationId,
+    pub tip: Tip,
+    /// Its row as of that tip, if there is one.
+    pub row: Option<Vec<u8>>,
 }

@@ -118,13 +118,12 @@ impl Store {
             return Err(Error::read_only());
         }
         engine.shelf.clear(None);
-        engine.catalog.remove()?;
         engine.views.remove_checkpoints(None)?;
         self.each_history(|history| {
             let mut index = Index::empty(&history.conversation);
             index.advance(&engine.views, history)
         })?;
-        self.list(&Query::new().limit(0)).map(drop)
+        engine.catalog.rebuild(&engine.options.progress)
     }
 
     /// Compares the stored views with a replay, and gives those that differ. It writes nothing.

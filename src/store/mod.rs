@@ -2,6 +2,8 @@
 
 mod audit;
 mod commit;
+#[cfg(feature = "postgres")]
+mod connect;
 mod context;
 mod conversation;
 mod engine;
@@ -14,6 +16,7 @@ mod options;
 mod recorder;
 mod records;
 mod recover;
+mod salvage;
 mod stats;
 mod topics;
 mod transcript;

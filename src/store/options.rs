@@ -35,6 +35,8 @@ pub struct Options {
     pub(crate) lock_timeout: Duration,
     pub(crate) warn: Warn,
     pub(crate) progress: Progress,
+    #[cfg(feature = "postgres")]
+    pub(crate) cache_dir: Option<PathBuf>,
     /// A disk that stands in for the real one. With it, sealing is inline and there is no sled.
     pub(crate) simulated: Option<Arc<dyn Fs>>,
 }
@@ -52,6 +54,8 @@ impl Default for Options {
             lock_timeout: Duration::from_secs(30),
             warn: Arc::new(|_| ()),
             progress: Arc::new(|_, _| ()),
+            #[cfg(feature = "postgres")]
+            cache_dir: None,
             simulated: None,
         }
     }

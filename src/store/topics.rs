@@ -149,17 +149,19 @@ impl Engine {
 
     fn watch_until_failure(&self) -> Result<()> {
         let mut watch = self.log.watch()?;
-        let mut changed = self.followed();
+        let mut changed = Vec::from_iter(self.followed().into_iter().map(|id| (id, Position::MAX)));
         while self.topics.are_followed() {
-            changed.iter().try_for_each(|conversation| self.relay(conversation))?;
-            changed = watch.changed()?;
+            changed.iter().try_for_each(|(conversation, end)| self.relay(conversation, *end))?;
+            changed = watch.changed(&|| self.followed())?;
         }
         Ok(())
     }
 
-    /// Reads a conversation's newest records once, for all its followers.
-    fn relay(&self, conversation: &ConversationId) -> Result<()> {
-        let Some(topic) = self.topics.get(conversation) else { return Ok(()) };
+    /// Reads a conversation's newest records once, for all its followers, unless they know of `end`.
+    fn relay(&self, conversation: &ConversationId, end: Position) -> Result<()> {
+        let Some(topic) = self.topics.get(conversation).filter(|topic| topic.news.lock().end < end) else {
+            return Ok(());
+        };
         let Some(mut history) = History::open(&self.log, conversation)? else { return Ok(()) };
         let (known, end, mut events) =
             (topic.news.lock().end.max(history.floor()), history.end(), Vec::new());

@@ -241,7 +241,7 @@ impl Index {
         }
         let found = search(&mut Search { index: self, views, history: None })?;
         found.ok_or_else(|| {
-            Damage::new(&views.dir, 0, "the index cannot be rebuilt").of(&self.conversation).into()
+            Damage::new(&views.dir, None, "the index cannot be rebuilt").of(&self.conversation).into()
         })
     }
 

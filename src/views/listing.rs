@@ -8,7 +8,7 @@ use super::Views;
 use crate::error::Result;
 use crate::event::{ConversationId, Position, Refusal, Timestamp, Tokens};
 use crate::log::{Commit, History, Tip};
-use crate::projection::{Status, Summary};
+use crate::projection::{Projection, Status, Summary};
 
 /// Which conversations to list. The default is all that are not erased, last written first.
 ///
@@ -118,6 +118,25 @@ impl Views {
         let last = history.end();
         let summary = self.project(&mut history, last)?;
         Ok(Listing::new(conversation, &history.tip, &summary))
+    }
+
+    /// Whether a row is what a replay up to its position gives.
+    pub(super) fn is_true(&self, row: &Listing) -> Result<bool> {
+        let history = History::open(&self.log, &row.conversation_id)?;
+        let Some(mut history) = history.filter(|it| row.position <= it.end()) else { return Ok(false) };
+        if history.tip.is_erased() {
+            return Ok(true);
+        }
+        let mut summary = Summary::default();
+        history.replay(Position::ZERO, row.position, |record| summary.apply(&record))?;
+        let (position, recorded_at, commit) = (row.position, row.recorded_at, row.commit);
+        Ok(*row
+            == Listing {
+                position,
+                recorded_at,
+                commit,
+                ..Listing::new(&row.conversation_id, &history.tip, &summary)
+            })
     }
 
     /// The catalog's answer, without the catalog.

@@ -14,6 +14,7 @@ mod layout;
 mod maintenance;
 mod manifest;
 mod refresh;
+mod remains;
 mod rewrite;
 mod sealed;
 mod segment;
@@ -33,6 +34,7 @@ use self::entry::Entry;
 use self::index::Index;
 use self::maintenance::Maintenance;
 use self::manifest::Manifest;
+pub(crate) use self::remains::{Piece, Remains};
 use self::sealed::PageCache;
 use self::segment::Name;
 use self::turn::{ASIDE_SUFFIX, Pen, Turn};
@@ -112,6 +114,17 @@ impl Disk {
         Ok(disk)
     }
 
+    /// Opens a log that must not exist yet.
+    pub fn create(root: &Path, settings: Settings) -> Result<Arc<Self>> {
+        layout::make_room_for_copy(&*settings.fs, root)?;
+        Self::open(root, Settings { create: true, read_only: false, ..settings })
+    }
+
+    /// A file for bytes that are no part of the log. An audit mentions it, and an erasure removes it.
+    pub fn aside_path(&self, name: &str) -> PathBuf {
+        self.dir.join(format!("{name}{ASIDE_SUFFIX}"))
+    }
+
     fn refuse_if_read_only(&self) -> Result<()> {
         if self.settings.read_only { Err(Error::read_only()) } else { Ok(()) }
     }
@@ -189,7 +202,7 @@ impl Log for Disk {
                 let key = (segment.name, block.body.offset);
                 self.blocks.get_or(key, || load().map(|lines| (lines.clone(), lines.bytes() + 256)))
             }
-            _ => Err(Damage::new(&self.dir, 0, format!("no segment holds position {first}"))
+            _ => Err(Damage::new(&self.dir, None, format!("no segment holds position {first}"))
                 .of(conversation)
                 .into()),
         }
@@ -329,13 +342,13 @@ struct Poll<'a> {
 }
 
 impl Watch for Poll<'_> {
-    fn changed(&mut self) -> Result<Vec<ConversationId>> {
+    fn changed(&mut self, _: &dyn Fn() -> Vec<ConversationId>) -> Result<Vec<(ConversationId, Position)>> {
         thread::sleep(POLL_INTERVAL);
         let mut changed = Vec::new();
         self.disk.scan(self.seen, &mut |found| {
             let (conversation, tip) = found?;
             self.seen = self.seen.max(tip.stamp.commit);
-            changed.push(conversation);
+            changed.push((conversation, tip.end.position));
             Ok(())
         })?;
         Ok(changed)

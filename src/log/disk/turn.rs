@@ -126,7 +126,7 @@ impl<'a> Turn<'a> {
         if let Some((segment, len, end)) = self.open_segment()? {
             let mut tail = segment.read_up_to(end, segment.len()?.saturating_sub(end))?;
             tail.truncate(tail.iter().rposition(|byte| *byte != 0).map_or(0, |last| last + 1));
-            let aside = disk.dir.join(format!("{}.{end}{ASIDE_SUFFIX}", segment.name));
+            let aside = disk.aside_path(&format!("{}.{end}", segment.name));
             let kept = match disk.fs.write_synced(&aside, &tail) {
                 Ok(()) => format!("kept in {}", aside.display()),
                 Err(error) => format!("not kept ({error})"),

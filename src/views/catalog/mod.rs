@@ -3,6 +3,7 @@
 //! sled admits one process and is slow to open. So a process holds it while it keeps listing, and lets go when it
 //! is idle or another asks. Whenever it cannot be had, or fails, the answer comes from the log.
 
+mod hosted;
 mod rows;
 mod vault;
 
@@ -13,6 +14,7 @@ use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 
+use self::hosted::Hosted;
 use self::rows::{Fault, Rows};
 use self::vault::Vault;
 use super::{Listing, Query, Views};
@@ -38,7 +40,21 @@ impl Catalog {
         Self { views: views.clone(), enabled, open: Arc::default() }
     }
 
+    fn hosted(&self) -> Option<Hosted<'_>> {
+        self.views.log.listings().map(|table| Hosted { table, views: &self.views })
+    }
+
+    /// Makes all rows again.
+    pub fn rebuild(&self, progress: &Progress) -> Result<()> {
+        self.remove()?;
+        self.hosted()
+            .map_or_else(|| self.with_rows(|rows| rows.catch_up(progress)).map(drop), |it| it.rebuild())
+    }
+
     pub fn list(&self, query: &Query, progress: &Progress) -> Result<Vec<Listing>> {
+        if let Some(hosted) = self.hosted() {
+            return hosted.list(query);
+        }
         query.below()?;
         let listed = self.with_rows(|rows| {
             rows.catch_up(progress)?;
@@ -99,6 +115,9 @@ impl Catalog {
 
     /// The conversations whose rows are not what a replay gives. It reads a copy, and so writes nothing here.
     pub fn false_rows(&self) -> Result<Vec<ConversationId>> {
+        if let Some(hosted) = self.hosted() {
+            return hosted.false_rows();
+        }
         self.close();
         let Some(copy) = self.enabled.then(|| Vault::open_copy(&self.views, PATIENCE)).flatten() else {
             return Ok(Vec::new());

@@ -11,8 +11,8 @@ use bincode::{Decode, Encode};
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
 use crate::error::Error;
-use crate::event::{ConversationId, Position};
-use crate::log::{Commit, History, Link, Progress, StoreId, Tip, bytes};
+use crate::event::ConversationId;
+use crate::log::{Commit, Link, Progress, StoreId, Tip, bytes};
 use crate::projection::{Projection, Summary};
 use crate::views::{Listing, Query, Views};
 
@@ -55,7 +55,7 @@ fn key(prefix: &[u8], commit: Commit) -> Vec<u8> {
     [prefix, &commit.0.to_be_bytes()].concat()
 }
 
-fn label_hash(key: &str, value: &str) -> u64 {
+pub(super) fn label_hash(key: &str, value: &str) -> u64 {
     xxh3_64_with_seed(value.as_bytes(), xxh3_64(key.as_bytes()))
 }
 
@@ -169,7 +169,7 @@ impl Rows<'_> {
         let mut false_rows = Vec::new();
         for row in self.rows(b"r", Commit(u64::MAX)) {
             if let (commit, (conversation, Some(row))) = row?
-                && !self.is_true(&parse(commit, &row)?)?
+                && !self.views.is_true(&parse(commit, &row)?)?
             {
                 false_rows.push(conversation);
             }
@@ -182,24 +182,6 @@ impl Rows<'_> {
             }
         }
         Ok(false_rows)
-    }
-
-    fn is_true(&self, row: &Listing) -> Result<bool, Error> {
-        let history = History::open(&self.views.log, &row.conversation_id)?;
-        let Some(mut history) = history.filter(|it| row.position <= it.end()) else { return Ok(false) };
-        if history.tip.is_erased() {
-            return Ok(true);
-        }
-        let mut summary = Summary::default();
-        history.replay(Position::ZERO, row.position, |record| summary.apply(&record))?;
-        let (position, recorded_at, commit) = (row.position, row.recorded_at, row.commit);
-        Ok(*row
-            == Listing {
-                position,
-                recorded_at,
-                commit,
-                ..Listing::new(&row.conversation_id, &history.tip, &summary)
-            })
     }
 }
 

@@ -1,0 +1,75 @@
+//! Hears of other machines' commits through `LISTEN`, and asks as well, since a notification can be lost.
+
+use std::io;
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
+use std::time::{Duration, Instant};
+
+use tokio_postgres::{AsyncMessage, Client};
+
+use super::Postgres;
+use crate::error::{Error, Result};
+use crate::event::{ConversationId, Position};
+use crate::log::Watch;
+
+const POLL_INTERVAL: Duration = Duration::from_secs(1);
+/// Closing a store waits this long for its watcher at most.
+const MOMENT: Duration = Duration::from_millis(50);
+
+pub(super) struct Listener<'a> {
+    log: &'a Postgres,
+    _client: Client,
+    heard: Receiver<(ConversationId, Position)>,
+    polled: Instant,
+}
+
+impl<'a> Listener<'a> {
+    pub fn start(log: &'a Postgres) -> Result<Self> {
+        let (database, (sender, heard)) = (&log.database, mpsc::channel());
+        let connected = database.wait(async {
+            let (client, mut connection) = database.config.connect(database.tls.clone()).await?;
+            database.handle.spawn(async move {
+                while let Some(Ok(message)) =
+                    std::future::poll_fn(|context| connection.poll_message(context)).await
+                {
+                    if let AsyncMessage::Notification(it) = message {
+                        news(it.payload()).map(|news| sender.send(news));
+                    }
+                }
+            });
+            client.batch_execute(&format!("listen {}", log.channel())).await.map(|()| client)
+        });
+        Ok(Self {
+            log,
+            _client: connected.map_err(|error| database.error(&error))?,
+            heard,
+            polled: Instant::now(),
+        })
+    }
+}
+
+fn news(payload: &str) -> Option<(ConversationId, Position)> {
+    let (position, conversation) = payload.split_once(' ')?;
+    Some((conversation.parse().ok()?, position.parse::<u64>().ok()?.into()))
+}
+
+impl Watch for Listener<'_> {
+    fn changed(
+        &mut self,
+        followed: &dyn Fn() -> Vec<ConversationId>,
+    ) -> Result<Vec<(ConversationId, Position)>> {
+        let database = &self.log.database;
+        if self.polled.elapsed() >= POLL_INTERVAL {
+            self.polled = Instant::now();
+            let ids = Vec::from_iter(followed().iter().map(ConversationId::to_string));
+            let rows = database
+                .rows("select position || ' ' || id from $.conversations where id = any($1)", &[&ids])?;
+            return Ok(rows.iter().filter_map(|row| news(row.try_get(0).ok()?)).collect());
+        }
+        match self.heard.recv_timeout(MOMENT) {
+            Err(RecvTimeoutError::Disconnected) => {
+                Err(Error::io(database.place.as_ref(), io::ErrorKind::ConnectionReset.into()))
+            }
+            first => Ok(first.into_iter().chain(self.heard.try_iter()).collect()),
+        }
+    }
+}
