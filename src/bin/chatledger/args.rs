@@ -1,0 +1,334 @@
+//! The commands and their flags.
+
+use std::net::SocketAddr;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use chatledger::{ConversationId, FamilyKey, Provider, Query, Thinking};
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use clap::{ArgGroup, Parser, Subcommand, ValueEnum};
+
+macro_rules! examples {
+    ($($example:literal),+) => { concat!("Examples:", $("\n  ", $example),+) };
+}
+
+/// An embedded, event-sourced store for AI conversations.
+#[derive(Parser)]
+#[command(name = "chatledger", version, max_term_width = 110, after_help = concat!(
+    examples!("chatledger import --from openai chats.jsonl", "chatledger list", "chatledger show support-42 --last 10"),
+    "\n\nExit status: 0 done; 1 refused, or no such conversation; 2 usage; 3 damage, a failed audit or a storage error."
+))]
+pub struct Args {
+    /// A directory, or a postgres:// URL
+    #[arg(
+        long,
+        global = true,
+        env = "CHATLEDGER_STORE",
+        hide_env_values = true,
+        default_value = ".chatledger"
+    )]
+    #[arg(display_order = 100)]
+    pub store: PathBuf,
+    /// Print JSON, for programs
+    #[arg(long, global = true, display_order = 101)]
+    pub json: bool,
+    #[command(subcommand)]
+    pub command: Command,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Add events from files or stdin, and commit them as they arrive
+    ///
+    /// It reads JSON Lines, one JSON array, pretty-printed objects and SSE captures, opencode's among them.
+    /// It stops at the first refusal and keeps what came before. Sending an event again is always safe.
+    #[command(after_help = examples!(
+        "chatledger append events.jsonl",
+        "curl -sN localhost:4096/api/event | chatledger append --receipts"
+    ))]
+    Append(Append),
+    /// Add other programs' histories; importing again adds only what is new
+    ///
+    /// A conversation stops at its first refusal, and the others go on.
+    #[command(after_help = examples!(
+        "chatledger import --from anthropic --conversation support-42 request.json",
+        "chatledger import --from opencode ~/.local/share/opencode/opencode.db"
+    ))]
+    Import(Import),
+    /// List the conversations, last written first
+    #[command(after_help = examples!("chatledger list --limit 20 --where user=u-17"))]
+    List {
+        /// At most this many
+        #[arg(long, value_name = "N")]
+        limit: Option<usize>,
+        #[command(flatten)]
+        labels: Labels,
+    },
+    /// Print a conversation's messages
+    #[command(after_help = examples!(
+        "chatledger show support-42 --last 10",
+        "chatledger show support-42 --last 10 --before 1200 --positions --json"
+    ))]
+    Show(Show),
+    /// Print a conversation's status, and what happened in its runs
+    #[command(after_help = examples!("chatledger timeline support-42 --at 12"))]
+    Timeline(View),
+    /// Print a history that a model provider accepts; repairs are listed on stderr
+    #[command(after_help = examples!("chatledger context support-42 --for anthropic --last 40"))]
+    Context(Context),
+    /// Print a conversation's stored lines, byte for byte
+    #[command(after_help = examples!("chatledger log support-42 --after 120 --follow"))]
+    Log(Log),
+    /// Print lines from which `append` rebuilds the same conversations; by default all
+    #[command(after_help = examples!("chatledger export --where user=u-17 | chatledger --store copy append"))]
+    Export(Chosen),
+    /// Print the events behind a message
+    #[command(after_help = examples!("chatledger explain support-42 msg_7"))]
+    Explain {
+        #[command(flatten)]
+        view: View,
+        /// The message's ID, as `show --positions` gives it
+        message_id: String,
+    },
+    /// Start a conversation that shares another's events without copying them
+    #[command(after_help = examples!("chatledger fork support-42 support-42-retry --at 12"))]
+    Fork {
+        #[command(flatten)]
+        view: View,
+        /// The new conversation
+        new_id: ConversationId,
+    },
+    /// Close runs that a crash left open
+    #[command(after_help = examples!("chatledger recover support-42", "chatledger recover --idle 10m"))]
+    #[command(group = ArgGroup::new("which").args(["ids", "idle"]).required(true))]
+    Recover {
+        /// The conversations
+        #[arg(value_name = "ID")]
+        ids: Vec<ConversationId>,
+        /// All that nobody has written to for this long, sparing runs that await an intervention
+        #[arg(long, value_name = "DURATION", value_parser = humantime::parse_duration)]
+        idle: Option<Duration>,
+    },
+    /// Print heads to keep somewhere else, for `verify --anchor`; by default all
+    #[command(after_help = examples!("chatledger anchor > anchors.jsonl"))]
+    Anchor(Chosen),
+    /// Check checksums, hash chains and rules from the log alone; it writes nothing
+    #[command(after_help = examples!("chatledger verify --anchor anchors.jsonl --views"))]
+    Verify {
+        /// Also check that each history still begins with what this file anchored
+        #[arg(long, value_name = "FILE")]
+        anchor: Option<PathBuf>,
+        /// Also check that the stored views equal a replay
+        #[arg(long)]
+        views: bool,
+    },
+    /// Drop the views and make them again from the log
+    #[command(after_help = examples!("chatledger --store history rebuild"))]
+    Rebuild,
+    /// Seal the active segment and join small blocks; writers may go on
+    #[command(after_help = examples!("chatledger --store history compact"))]
+    Compact,
+    /// Remove conversations' content from every file of the store, for good
+    ///
+    /// Of each, only its ID and a tombstone stay. Earlier backups are not touched.
+    #[command(after_help = examples!("chatledger erase --where user=u-17 --with-forks --reason 'request 81'"))]
+    Erase(Erase),
+    /// Make a consistent copy of the store; writers may go on
+    #[command(after_help = examples!("chatledger backup backups/friday"))]
+    Backup {
+        /// A directory that is missing or empty
+        dir: PathBuf,
+    },
+    /// Make a new store from all that is readable in a damaged one, which is not changed
+    #[command(after_help = examples!("chatledger --store damaged salvage rescued"))]
+    Salvage {
+        /// A directory that is missing or empty
+        dir: PathBuf,
+    },
+    /// Print the store's sizes and its largest conversations
+    #[command(after_help = examples!("chatledger stats --json"))]
+    Stats,
+    /// Serve the HTTP API, live streams and the viewer
+    ///
+    /// On any address but loopback it needs a bearer token, from CHATLEDGER_TOKEN or --token-file.
+    #[command(after_help = examples!(
+        "chatledger serve",
+        "chatledger serve --listen 0.0.0.0:7411 --token-file token.txt --allow-origin https://app.example.com"
+    ))]
+    Serve(Serve),
+    /// Print a script that completes these commands in a shell
+    #[command(after_help = examples!("chatledger completions bash > ~/.local/share/bash-completion/completions/chatledger"))]
+    Completions {
+        /// The shell
+        shell: clap_complete::Shell,
+    },
+}
+
+#[derive(clap::Args)]
+pub struct Append {
+    /// The files; none, or `-`, is stdin
+    #[arg(value_name = "FILE")]
+    pub files: Vec<PathBuf>,
+    /// Refuse events of any other conversation
+    #[arg(long, value_name = "ID")]
+    pub conversation: Option<ConversationId>,
+    /// Add all of the input or none of it, and only if its conversation is at this position
+    #[arg(long, value_name = "N", conflicts_with = "keep_going")]
+    pub expect: Option<u64>,
+    /// Go on after a refusal; the exit status is still 1
+    #[arg(long)]
+    pub keep_going: bool,
+    /// Print a line of JSON for each event, once it is durable or refused
+    #[arg(long)]
+    pub receipts: bool,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum Format {
+    /// Chat Completions messages
+    Openai,
+    /// Messages API requests
+    Anthropic,
+    /// Its database, or what `opencode export` writes
+    Opencode,
+}
+
+#[derive(clap::Args)]
+pub struct Import {
+    /// The files; `-` is stdin
+    #[arg(value_name = "FILE", required = true)]
+    pub files: Vec<PathBuf>,
+    /// What wrote them
+    #[arg(long, value_name = "FORMAT")]
+    pub from: Format,
+    /// The ID for a single history; by default its own `id`, else the file's name. Of opencode's database, the one
+    /// session to read
+    #[arg(long, value_name = "ID")]
+    pub conversation: Option<ConversationId>,
+}
+
+#[derive(clap::Args)]
+pub struct View {
+    /// The conversation
+    pub id: ConversationId,
+    /// As it was at this position
+    #[arg(long, value_name = "N")]
+    pub at: Option<u64>,
+}
+
+#[derive(clap::Args)]
+pub struct Show {
+    #[command(flatten)]
+    pub view: View,
+    /// Only the last N messages
+    #[arg(long, value_name = "N")]
+    pub last: Option<usize>,
+    /// Only messages that were created before this position, for paging back
+    #[arg(long, value_name = "N")]
+    pub before: Option<u64>,
+    /// Give the position that created each message, and its ID
+    #[arg(long)]
+    pub positions: bool,
+    /// Shorten nothing
+    #[arg(long)]
+    pub full: bool,
+}
+
+#[derive(clap::Args)]
+pub struct Context {
+    #[command(flatten)]
+    pub view: View,
+    /// The provider
+    #[arg(long = "for", value_parser = PossibleValuesParser::new(["openai", "anthropic"]).try_map(|it| it.parse::<Provider>()))]
+    pub provider: Provider,
+    /// Only the system prompt and the last N messages, with the user message that began their first turn
+    #[arg(long, value_name = "N")]
+    pub last: Option<usize>,
+    /// Drop the model's thinking after a change of model, system prompt or tools
+    #[arg(long, default_value = "keep")]
+    #[arg(value_parser = PossibleValuesParser::new(["keep", "drop"]).try_map(|it| it.parse::<Thinking>()))]
+    pub thinking: Thinking,
+}
+
+#[derive(clap::Args)]
+pub struct Log {
+    /// The conversation
+    pub id: ConversationId,
+    /// Only the lines after this position
+    #[arg(long, value_name = "N", default_value_t = 0)]
+    pub after: u64,
+    /// Only one family key: agent:RUN, tool:RUN:CALL, content:RUN:MESSAGE or session
+    #[arg(long, value_name = "KEY")]
+    pub family: Option<FamilyKey>,
+    /// Go on with new lines as they become durable
+    #[arg(long, short)]
+    pub follow: bool,
+}
+
+#[derive(clap::Args)]
+pub struct Labels {
+    /// Only conversations with this label; several must all match
+    #[arg(long = "where", id = "where", value_name = "KEY=VALUE", value_parser = label)]
+    pub pairs: Vec<(String, String)>,
+}
+
+fn label(text: &str) -> Result<(String, String), &'static str> {
+    text.split_once('=').map(|(key, value)| (key.into(), value.into())).ok_or("it must be KEY=VALUE")
+}
+
+impl Labels {
+    pub fn query(&self, limit: Option<usize>) -> Query {
+        let query = self.pairs.iter().fold(Query::new(), |query, (key, value)| query.label(key, value));
+        query.limit(limit.unwrap_or(usize::MAX))
+    }
+}
+
+#[derive(clap::Args)]
+pub struct Chosen {
+    /// The conversations
+    #[arg(value_name = "ID", conflicts_with = "where")]
+    pub ids: Vec<ConversationId>,
+    #[command(flatten)]
+    pub labels: Labels,
+}
+
+#[derive(clap::Args)]
+#[command(group = ArgGroup::new("which").args(["ids", "where"]).required(true))]
+pub struct Erase {
+    #[command(flatten)]
+    pub chosen: Chosen,
+    /// Erase their forks too; without this, a living fork stops the erasure
+    #[arg(long)]
+    pub with_forks: bool,
+    /// Why. It stays in the tombstone, so keep personal data out of it
+    #[arg(long, value_name = "TEXT")]
+    pub reason: Option<String>,
+}
+
+#[derive(clap::Args)]
+pub struct Serve {
+    /// The address and port; port 0 takes a free one
+    #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:7411", value_parser = address)]
+    pub listen: SocketAddr,
+    /// A file that holds the bearer token which every request must carry
+    #[arg(long, value_name = "FILE")]
+    pub token_file: Option<PathBuf>,
+    /// Let pages of this origin use the API, as in https://app.example.com
+    #[arg(long, value_name = "ORIGIN")]
+    pub allow_origin: Vec<String>,
+    /// Refuse every request that would change the store
+    #[arg(long)]
+    pub read_only: bool,
+    /// The largest request body, in bytes
+    #[arg(long, value_name = "N", default_value_t = 256 << 20)]
+    pub max_body_bytes: usize,
+    /// How long a request may take to arrive, and then to be answered; streams have no limit
+    #[arg(long, value_name = "DURATION", default_value = "60s", value_parser = humantime::parse_duration)]
+    pub timeout: Duration,
+}
+
+fn address(text: &str) -> Result<SocketAddr, &'static str> {
+    text.replace("localhost:", "127.0.0.1:")
+        .parse()
+        .map_err(|_| "it must be like 127.0.0.1:7411 or [::1]:7411")
+}
