@@ -18,6 +18,8 @@ mod import;
 mod lifecycle;
 mod log;
 mod projection;
+#[cfg(any(test, fuzzing))]
+mod simulation;
 mod store;
 mod views;
 
@@ -27,5 +29,7 @@ pub use event::*;
 pub use import::*;
 pub use lifecycle::*;
 pub use projection::*;
+#[cfg(fuzzing)]
+pub use simulation::fuzz;
 pub use store::*;
 pub use views::{Listing, Query};

@@ -21,15 +21,20 @@ pub(crate) fn decode<T: Decode<()>>(bytes: &[u8]) -> Option<T> {
     (used == bytes.len()).then_some(value)
 }
 
+/// CRC-32. A fuzzer could not get past it, so for one it is always the same.
+pub(crate) fn crc(bytes: &[u8]) -> u32 {
+    if cfg!(fuzzing) { 1 } else { crc32fast::hash(bytes) }
+}
+
 /// The bytes, and then their CRC-32.
 pub(crate) fn with_crc(mut bytes: Vec<u8>) -> Vec<u8> {
-    bytes.extend(crc32fast::hash(&bytes).to_le_bytes());
+    bytes.extend(crc(&bytes).to_le_bytes());
     bytes
 }
 
 pub(crate) fn checked(bytes: &[u8]) -> Option<&[u8]> {
-    let (body, crc) = bytes.split_last_chunk()?;
-    (crc32fast::hash(body) == u32::from_le_bytes(*crc)).then_some(body)
+    let (body, stored) = bytes.split_last_chunk()?;
+    (crc(body) == u32::from_le_bytes(*stored)).then_some(body)
 }
 
 /// A small file, or the start of a large one: magic number, format version, value, CRC-32.

@@ -168,8 +168,7 @@ impl Run {
 
         let mut file = bytes::wrap(MAGIC, &());
         let mut put = |bytes: &[u8]| {
-            let part =
-                Part { offset: file.len() as u32, len: bytes.len() as u32, crc: crc32fast::hash(bytes) };
+            let part = Part { offset: file.len() as u32, len: bytes.len() as u32, crc: bytes::crc(bytes) };
             file.extend(bytes);
             part
         };
@@ -241,7 +240,7 @@ impl RunFile {
     fn read(&self, views: &Views, part: Part) -> Option<Vec<u8>> {
         let file = views.fs.open(&self.path(views), Open::Read).ok()?;
         let bytes = file.read_up_to(part.offset.into(), u64::from(part.len).min(file.len().ok()?)).ok()?;
-        (bytes.len() == part.len as usize && crc32fast::hash(&bytes) == part.crc).then_some(bytes)
+        (bytes.len() == part.len as usize && bytes::crc(&bytes) == part.crc).then_some(bytes)
     }
 
     fn cached(&self, views: &Views, part: Part) -> Option<Arc<[u8]>> {
@@ -283,9 +282,7 @@ impl RunFile {
     fn each_id(&self, views: &Views, mut each: impl FnMut(IdHash, Position)) -> Option<()> {
         let file = views.fs.read(&self.path(views)).ok()?;
         let checked = |part: Part| {
-            file.get(part.offset as usize..)?
-                .get(..part.len as usize)
-                .filter(|it| crc32fast::hash(it) == part.crc)
+            file.get(part.offset as usize..)?.get(..part.len as usize).filter(|it| bytes::crc(it) == part.crc)
         };
         for (number, part) in checked(self.table)?.as_chunks().0.iter().enumerate() {
             for bytes in checked(Part::from_bytes(part))?.as_chunks().0 {

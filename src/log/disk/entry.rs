@@ -4,7 +4,7 @@ use bincode::{Decode, Encode};
 
 use super::codec::Codec;
 use crate::event::{ConversationId, Position};
-use crate::log::{Link, Origin, Stamp, Tip};
+use crate::log::{Link, Origin, Stamp, Tip, bytes};
 
 /// Consecutive lines of one conversation within one segment.
 #[derive(Clone, Debug, PartialEq, Encode, Decode)]
@@ -50,7 +50,7 @@ pub(super) struct Extent {
 
 impl Extent {
     pub fn of(bytes: &[u8], offset: u64) -> Self {
-        Self { offset, len: bytes.len() as u64, crc: crc32fast::hash(bytes) }
+        Self { offset, len: bytes.len() as u64, crc: bytes::crc(bytes) }
     }
 }
 

@@ -27,19 +27,15 @@ pub(super) fn begin(segment: &Segment, offset: u64, table: &impl Encode, body_by
     frame.extend(MARK);
     frame.extend((table.len() as u32).to_le_bytes());
     frame.extend(body_bytes.to_le_bytes());
-    frame.extend(crc32fast::hash(&table).to_le_bytes());
+    frame.extend(bytes::crc(&table).to_le_bytes());
     frame.extend(header_crc(segment, offset, &frame).to_le_bytes());
     frame.extend(table);
     frame
 }
 
 fn header_crc(segment: &Segment, offset: u64, fields: &[u8]) -> u32 {
-    let mut crc = crc32fast::Hasher::new();
     // Bytes that end in their own CRC all have the same CRC, which would bind the frame to nothing.
-    crc.update(&segment.header[..segment.header.len() - 4]);
-    crc.update(&offset.to_le_bytes());
-    crc.update(fields);
-    crc.finalize()
+    bytes::crc(&[&segment.header[..segment.header.len() - 4], &offset.to_le_bytes(), fields].concat())
 }
 
 struct Header {
@@ -113,7 +109,7 @@ impl<'a> Frames<'a> {
             return Ok(None);
         };
         let table = self.bytes(table_offset, table_bytes)?.get(..table_bytes);
-        let table = table.filter(|table| crc32fast::hash(table) == header.table_crc).and_then(bytes::decode);
+        let table = table.filter(|table| bytes::crc(table) == header.table_crc).and_then(bytes::decode);
         Ok(table.map(|table| Frame { table, body_offset, end }))
     }
 

@@ -30,6 +30,8 @@ use std::time::Duration;
 use parking_lot::{Mutex, RwLock};
 
 use self::active::Tail;
+#[cfg(fuzzing)]
+pub(crate) use self::codec::fuzz as fuzz_codecs;
 use self::entry::Entry;
 use self::index::Index;
 use self::maintenance::Maintenance;

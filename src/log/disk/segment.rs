@@ -110,7 +110,7 @@ impl Segment {
 
     fn read_checked(&self, extent: Extent) -> Result<Vec<u8>> {
         let bytes = self.read_raw(extent)?;
-        if crc32fast::hash(&bytes) == extent.crc {
+        if bytes::crc(&bytes) == extent.crc {
             Ok(bytes)
         } else {
             Err(self.damage(extent.offset, "a block does not match its checksum").into())

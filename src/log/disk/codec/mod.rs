@@ -125,5 +125,18 @@ fn put_blobs(rest: &[u8], blobs: &[Vec<u8>]) -> Vec<u8> {
     pieces.flat_map(|piece| [piece, blobs.next().map_or(&[], Vec::as_slice)]).collect::<Vec<_>>().concat()
 }
 
+#[cfg(fuzzing)]
+pub(crate) fn fuzz(bytes: &[u8]) {
+    let (text, mut encoder) = (String::from_utf8_lossy(bytes) + "\n", Encoder::new().unwrap());
+    let body = columns::encode(text.as_bytes(), &mut encoder).unwrap();
+    assert_eq!(columns::decode(&body, text.len()).as_deref(), Some(text.as_bytes()));
+    let Encoded { codec, body, blobs } = encoder.encode(&text).unwrap();
+    let blobs = Vec::from_iter(blobs.into_iter().map(Vec::from));
+    assert_eq!(decode(codec, body, &blobs, text.len() as u64).as_deref(), Some(text.as_bytes()));
+    for codec in [Codec::Zstd, Codec::Columns] {
+        decode(codec, bytes.to_vec(), &[], 1 << 16);
+    }
+}
+
 #[cfg(test)]
 mod tests;

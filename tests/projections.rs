@@ -1,0 +1,125 @@
+//! Views, however they are come by, equal a replay of the log.
+
+#[path = "common/build.rs"]
+mod build;
+#[path = "common/chatter.rs"]
+mod chatter;
+
+use std::cell::Cell;
+
+use build::*;
+use chatledger::*;
+use serde::{Deserialize, Serialize};
+use tempfile::tempdir;
+
+thread_local!(static APPLIED: Cell<u64> = const { Cell::new(0) });
+
+/// Depends on every byte of every record, and on their order.
+#[derive(Debug, Default, PartialEq, Serialize, Deserialize)]
+struct Digest<const VERSION: u32 = 1>(Head);
+
+impl<const VERSION: u32> Projection for Digest<VERSION> {
+    const NAME: &str = "digest";
+    const VERSION: u32 = VERSION;
+
+    fn apply(&mut self, record: &Record) {
+        APPLIED.set(APPLIED.get() + 1);
+        self.0 = self.0.after(&format!("{} {}", record.position, record.event.as_json()));
+    }
+}
+
+fn fold<P: Projection>(events: &[Event]) -> P {
+    let mut state = P::default();
+    (1..).zip(events).for_each(|(position, event)| state.apply(&Record::new(position, event.clone())));
+    state
+}
+
+fn assert_views_are_folds(chat: &Conversation, events: &[Event], rng: &mut fastrand::Rng) {
+    assert_eq!(chat.project::<Digest>().unwrap(), fold(events));
+    assert_eq!(chat.summary().unwrap(), fold(events));
+    assert_eq!(chat.timeline().unwrap(), fold(events));
+    let whole = fold::<Transcript>(events).into_messages();
+    assert_eq!(chat.transcript().all().unwrap(), whole);
+    for _ in 0..4 {
+        let (before, count) = (rng.u64(1..events.len() as u64 + 30), rng.usize(..12));
+        let earlier = &whole[..whole.partition_point(|message| message.position.get() < before)];
+        let page = chat.transcript().before(before).last(count).unwrap();
+        assert_eq!(page, earlier[earlier.len().saturating_sub(count)..]);
+    }
+}
+
+#[test]
+fn incremental_checkpointed_and_rebuilt_views_are_equal_and_each_page_is_their_slice() {
+    for seed in 0..28 {
+        println!("seed {seed}");
+        let (dir, mut rng) = (tempdir().unwrap(), fastrand::Rng::with_seed(seed));
+        let events = Vec::from_iter(
+            chatter::conversation("c", seed, 400).iter().map(|it| Event::from_json(it).unwrap()),
+        );
+        let (mut store, mut stored) = (tiny().open(&dir).unwrap(), 0);
+        while stored < events.len() {
+            let end = events.len().min(stored + rng.usize(1..40));
+            // Sending the last few again must change nothing.
+            add(&store, &events[stored.saturating_sub(rng.usize(..3))..end]);
+            stored = end;
+            match rng.u8(..10) {
+                0..3 => {
+                    drop(store);
+                    store = tiny().open(&dir).unwrap();
+                }
+                3 => store.compact().unwrap(),
+                4 => store.rebuild().unwrap(),
+                5 => drop(std::fs::remove_dir_all(dir.path().join("views"))),
+                _ => {}
+            }
+            let (chat, at) = (store.conversation("c").unwrap(), rng.usize(1..=stored));
+            assert_views_are_folds(&chat, &events[..stored], &mut rng);
+            assert_views_are_folds(&chat.at(at as u64), &events[..at], &mut rng);
+        }
+        let (row, summary) = (store.list(&Query::new()).unwrap().remove(0), fold::<Summary>(&events));
+        assert_eq!(
+            (row.messages, row.labels, row.status),
+            (summary.message_count() as u64, summary.labels, summary.status)
+        );
+        assert_verifies(&store);
+    }
+}
+
+fn applied(read: impl FnOnce()) -> u64 {
+    APPLIED.set(0);
+    read();
+    APPLIED.get()
+}
+
+#[test]
+fn a_checkpoint_spares_the_replay_until_its_version_changes() {
+    let (dir, events) = (tempdir().unwrap(), turn("c", 2000));
+    let chat = || Store::open(&dir).unwrap().conversation("c").unwrap();
+    add(&Store::open(&dir).unwrap(), &events);
+    assert_eq!(applied(|| drop(chat().project::<Digest>())), 2005);
+    chat().user("More").unwrap();
+    assert_eq!(applied(|| drop(chat().project::<Digest>())), 1);
+    assert_eq!(applied(|| drop(chat().fork("d").unwrap().project::<Digest>())), 2);
+    assert_eq!(applied(|| drop(chat().at(7).project::<Digest>())), 7);
+    assert_eq!(applied(|| drop(chat().project::<Digest<2>>())), 2006);
+}
+
+#[test]
+fn views_that_are_ahead_of_a_restored_log_are_reported_and_dropped() {
+    let (dir, backup, (sender, warnings)) =
+        (tempdir().unwrap(), tempdir().unwrap(), std::sync::mpsc::channel());
+    let (store, early) = (tiny().open(&dir).unwrap(), turn("c", 5));
+    add(&store, &early);
+    store.backup(&backup).unwrap();
+    add(&store, &turn("c", 50));
+    store.list(&Query::new()).unwrap();
+    drop(store);
+    std::fs::remove_dir_all(dir.path().join("log")).unwrap();
+    std::fs::rename(backup.path().join("log"), dir.path().join("log")).unwrap();
+
+    let store = tiny().on_warning(move |warning| drop(sender.send(warning.to_owned()))).open(&dir).unwrap();
+    assert_ne!(store.verify_views().unwrap(), []);
+    assert_eq!(store.list(&Query::new()).unwrap()[0].position.get(), 10);
+    assert_eq!(store.conversation("c").unwrap().summary().unwrap(), fold(&early));
+    assert!(warnings.try_iter().any(|warning| warning.contains("cut back or replaced")));
+}
