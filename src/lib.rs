@@ -1,4 +1,51 @@
 //! An embedded, event-sourced store for AI conversations.
+//!
+//! Each conversation is an append-only, hash-chained log of events. Rules are enforced before the write, a retry is
+//! always safe, and a receipt means that the event will survive a power loss. Transcripts, provider histories and
+//! your own projections are views of the log, and can be made again from it at any time.
+//!
+//! ```
+//! # let dir = tempfile::tempdir()?;
+//! use chatledger::{Provider, Redaction, Store};
+//! use serde_json::json;
+//!
+//! let chat = Store::open(dir.path())?.conversation("support-42")?;
+//! chat.user("Where is my order?")?;
+//! let run = chat.start_run("support-agent", "1.0.0")?;
+//! let reply = run.message()?;
+//! reply.text("Let me look.")?;
+//! reply.tool_call("call_1", "find_order", json!({"id": 7}), Redaction::NotRequired)?;
+//!
+//! // If the process dies here, the history still meets the provider's rules: the call gets an answer.
+//! chat.recover()?;
+//! let history = chat.context(Provider::Anthropic)?;
+//! assert_eq!((history.messages.len(), history.repairs.len()), (3, 1));
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+//!
+//! | To | Start at |
+//! |---|---|
+//! | Open a store | [`Store::open`], [`Options`] |
+//! | Record a live run | [`Conversation::start_run`], [`Run`], [`LiveReply`] |
+//! | Add events that were made elsewhere | [`Event`], [`Store::append`], [`Conversation::append_batch`], [`Import`] |
+//! | Show a conversation | [`Conversation::transcript`], [`Conversation::follow`], [`Store::list`] |
+//! | Call a model with it | [`Conversation::context`] |
+//! | Go on after a crash | [`Conversation::open_runs`], [`Conversation::resume_run`], [`Conversation::recover`] |
+//! | Edit, regenerate or branch | [`Conversation::rewind`], [`Conversation::fork`] |
+//! | Compute a view of your own | [`Projection`], [`Conversation::project`] |
+//! | Check, copy or erase the evidence | [`Audit`], [`Store::backup`], [`Store::erase`] |
+//! | Test events with no store | [`Lifecycle`], [`Transcript`], [`Context::of`] |
+//!
+//! # Features
+//!
+//! | Feature | Adds |
+//! |---|---|
+//! | `tokio` | Awaitable recorder calls, and following as a `Stream`: `Conversation::to_async` |
+//! | `postgres` | The same store in PostgreSQL: `Options::connect` |
+//! | `opencode` | Importing opencode's SQLite database |
+//! | `cli` (default) | The `chatledger` binary, and all of the above |
+//!
+//! A library should depend on this one with `default-features = false`.
 
 #![cfg_attr(
     not(test),
@@ -23,13 +70,39 @@ mod simulation;
 mod store;
 mod views;
 
-pub use context::*;
+pub use context::{Context, ContextOptions, PendingCall, Repair, RepairKind, Thinking};
 pub use error::{Damage, Error, Result};
-pub use event::*;
-pub use import::*;
-pub use lifecycle::*;
-pub use projection::*;
+pub use event::{
+    ActionBinding, ActionDigest, AgentRun, Attachment, Body, Content, ContentFact, ConversationId, Custom,
+    Decision, Erased, Event, EventId, Evidence, EvidenceKind, EvidenceSchema, FamilyKey, Fork, Head,
+    Intervention, Json, MessageId, Meta, Model, Position, Provider, ProviderMessage, ReceiptState, Record,
+    Redaction, RedactionCategory, Refusal, RefusalCode, Rewind, RunFact, RunId, RunOutcome, SessionEvent,
+    Text, Timestamp, Tokens, ToolCallId, ToolEffect, ToolExecution, ToolOutput, ToolReceipt, ToolStage, Uuid,
+};
+pub use import::{Import, Place};
+pub use lifecycle::{Lifecycle, Outcome, Receipt};
+pub use projection::{
+    ConversationEvent, ConversationEventKind, Message, MessageKind, Part, Passage, Projection, Reply, Status,
+    Summary, Timeline, Times, ToolState, ToolStatus, ToolUse, Transcript,
+};
 #[cfg(fuzzing)]
 pub use simulation::fuzz;
-pub use store::*;
+#[cfg(feature = "tokio")]
+pub use store::Async;
+pub use store::{
+    Anchor, Audit, Blocking, Conversation, ConversationSize, Erasure, Expect, Follow, LiveReply, Mode,
+    OnRefusal, OpenRun, Options, Pages, Pending, Problem, Report, Run, Stats, Store,
+};
 pub use views::{Listing, Query};
+
+/// The programs in the manual are tests too.
+#[cfg(all(doctest, feature = "cli"))]
+#[doc = include_str!("../README.md")]
+#[doc = include_str!("../docs/auditing.md")]
+#[doc = include_str!("../docs/context.md")]
+#[doc = include_str!("../docs/events.md")]
+#[doc = include_str!("../docs/postgres.md")]
+#[doc = include_str!("../docs/projections.md")]
+#[doc = include_str!("../docs/recording.md")]
+#[doc = include_str!("../docs/transcript.md")]
+struct Manual;

@@ -282,7 +282,7 @@ fn a_call_is_pending_while_its_run_is_open() {
     let chat = Store::open(dir.path()).unwrap().conversation("c").unwrap();
     chat.user("Book it").unwrap();
     let run = chat.start_run("agent", "1.0.0").unwrap();
-    let mut reply = run.message().unwrap();
+    let reply = run.message().unwrap();
     reply.tool_call("call_1", "book", json!({}), chatledger::Redaction::NotRequired).unwrap();
     reply.finish().unwrap();
     let open = chat.context(Provider::OpenAi).unwrap();

@@ -4,7 +4,7 @@
 mod build;
 
 use std::collections::BTreeMap;
-use std::io::{BufRead, BufReader};
+use std::io::{BufRead, BufReader, Write};
 use std::process::{Child, Command, Stdio};
 use std::sync::mpsc::{Sender, channel};
 use std::thread;
@@ -37,7 +37,11 @@ fn write(store: &Store, conversation: &str) {
 }
 
 fn work(dir: &str, number: &str) {
-    std::panic::set_hook(Box::new(|panic| println!("\nfailed: {}", panic.to_string().replace('\n', " "))));
+    // Printing panics too once the test has gone, so no worker outlives it.
+    std::panic::set_hook(Box::new(|panic| {
+        let _ = writeln!(std::io::stdout(), "\nfailed: {}", panic.to_string().replace('\n', " "));
+        std::process::exit(1);
+    }));
     let store = tiny().segment_bytes(64 << 10).open(dir).unwrap();
     thread::scope(|scope| {
         scope.spawn(|| write(&store, &format!("own-{number}")));

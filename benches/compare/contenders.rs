@@ -99,9 +99,9 @@ impl Contender for Store {
 
 /// All that a rival needs to know of an event. It checks no rules and hashes nothing.
 pub struct Row {
-    conversation: String,
+    pub conversation: String,
     id: String,
-    line: String,
+    pub line: String,
 }
 
 impl Row {
@@ -122,16 +122,16 @@ impl Row {
     }
 }
 
-trait Engine: Send + 'static {
+pub trait Engine: Send + 'static {
     fn commit(&mut self, rows: &[Row]);
     fn scan(&mut self, _conversation: &str, _each: &mut dyn FnMut(&str)) {}
     fn compact(&mut self) {}
 }
 
-struct Rival<E>(Group<E, Row>);
+pub struct Rival<E>(Group<E, Row>);
 
 impl<E: Engine> Rival<E> {
-    fn boxed(engine: E) -> Box<dyn Contender> {
+    pub fn boxed(engine: E) -> Box<dyn Contender> {
         Box::new(Self(Group::new(engine, E::commit)))
     }
 }
@@ -165,10 +165,10 @@ impl<E: Engine> Contender for Rival<E> {
 
 /// Counts each conversation's events in memory, which spares the rivals a query.
 #[derive(Default)]
-struct Positions(HashMap<String, i64>);
+pub struct Positions(HashMap<String, i64>);
 
 impl Positions {
-    fn next(&mut self, conversation: &str) -> i64 {
+    pub fn next(&mut self, conversation: &str) -> i64 {
         if !self.0.contains_key(conversation) {
             self.0.insert(conversation.to_owned(), 0);
         }

@@ -5,10 +5,13 @@
 mod contenders;
 mod delays;
 mod group;
+mod histories;
 mod measure;
+mod postgres;
 mod races;
 mod report;
 mod scaling;
+mod serving;
 mod workload;
 
 use std::path::Path;
@@ -18,17 +21,20 @@ use report::Report;
 
 type Measure = fn(&mut Report);
 
-const PATHS: [(&str, Measure); 10] = [
+const PATHS: [(&str, Measure); 13] = [
     ("one-writer", races::one_writer),
     ("many-writers", races::many_writers),
     ("ingest", races::ingest_and_replay),
     ("disk", races::disk),
+    ("histories", histories::disk),
     ("image", scaling::repeated_image),
     ("resume", scaling::resume),
     ("list", scaling::listing),
     ("growth", scaling::growth),
     ("follow", delays::followers),
     ("sealing", delays::sealing),
+    ("serve", serving::followers),
+    ("postgres", postgres::throughput),
 ];
 
 fn main() {
@@ -59,5 +65,5 @@ fn play(part: &str, dir: &Path, arguments: &[&str]) {
         ("follow", []) => return delays::follow_as_child(dir),
         _ => panic!("there is no such part"),
     }
-    println!("{}", measure::peak_mib());
+    println!("{}", measure::peak_mib(std::process::id()));
 }

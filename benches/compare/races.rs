@@ -1,6 +1,8 @@
 //! The paths on which chatledger races its rivals.
 
-use crate::contenders::Kind;
+use std::cell::RefCell;
+
+use crate::contenders::{Contender, Kind};
 use crate::measure::{bytes, interleaved, percentile, scratch, seconds};
 use crate::report::{Better, Report};
 use crate::workload::{Shape, Workload};
@@ -19,14 +21,11 @@ fn column<const N: usize>(kinds: &[Kind], results: &[[f64; N]], figure: usize) -
 }
 
 /// Each writer has its own conversations, and waits for each event to be durable. The stores stay open from round
-/// to round, so that SQLite is past the first filling of its WAL.
-fn appends(report: &mut Report, writers: usize, events_per_round: usize, name: &str) {
-    let kinds = field(true);
-    let open = |kind: &Kind| {
-        let dir = scratch();
-        (kind.open(dir.path()), std::cell::RefCell::new(Workload::new(Shape::USUAL, 1)), dir)
-    };
-    let results = interleaved(&kinds.iter().map(open).collect::<Vec<_>>(), 9, |(store, workload, _)| {
+/// to round, so that SQLite is past the first filling of its WAL. Gives the events per second, and the p99 in ms.
+pub fn append_rates(stores: &[Box<dyn Contender>], writers: usize, events_per_round: usize) -> Vec<[f64; 2]> {
+    let cases =
+        Vec::from_iter(stores.iter().map(|store| (store, RefCell::new(Workload::new(Shape::USUAL, 1)))));
+    interleaved(&cases, 9, |(store, workload)| {
         let share = |writer| {
             let chats = (writer..Shape::USUAL.conversations).step_by(writers).cycle();
             chats
@@ -44,7 +43,14 @@ fn appends(report: &mut Report, writers: usize, events_per_round: usize, name: &
             })
         });
         [delays.len() as f64 / elapsed, percentile(delays, 0.99) * 1e3]
-    });
+    })
+}
+
+fn appends(report: &mut Report, writers: usize, events_per_round: usize, name: &str) {
+    let kinds = field(true);
+    let dirs = Vec::from_iter(kinds.iter().map(|_| scratch()));
+    let stores = Vec::from_iter(kinds.iter().zip(&dirs).map(|(kind, dir)| kind.open(dir.path())));
+    let results = append_rates(&stores, writers, events_per_round);
     report.race(name, "events/s", Better::Higher, &column(&kinds, &results, 0));
     report.race(&format!("{name}, p99"), "ms", Better::Lower, &column(&kinds, &results, 1));
 }

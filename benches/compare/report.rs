@@ -48,6 +48,10 @@ impl Report {
         );
     }
 
+    pub fn pair(&mut self, name: &str, unit: &str, first: f64, second: f64) {
+        self.other(name, format!("{} and {} {unit}", rounded(first), rounded(second)));
+    }
+
     pub fn figure(&mut self, name: &str, unit: &str, value: f64) {
         self.other(name, format!("{} {unit}", rounded(value)));
     }

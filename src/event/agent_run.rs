@@ -19,7 +19,7 @@ pub struct AgentRun {
     pub fact: RunFact,
 }
 
-/// What an [`AgentRun`] event says.
+/// What an [`AgentRun`] event says. The wire format closes each shape, so a new fact will be a new variant.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum RunFact {

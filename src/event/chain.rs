@@ -6,26 +6,14 @@ use std::str::FromStr;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
-use super::id::textual;
+use super::id::{storable, textual};
 use super::{Node, Read, Refusal};
 
 /// Counts a conversation's records from 1. Position 0 is the empty conversation.
-#[derive(
-    Clone,
-    Copy,
-    Debug,
-    Default,
-    PartialEq,
-    Eq,
-    PartialOrd,
-    Ord,
-    Hash,
-    Serialize,
-    Deserialize,
-    bincode::Encode,
-    bincode::Decode,
-)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Position(u64);
+
+storable!(Position);
 
 impl Position {
     pub(crate) const ZERO: Self = Self(0);
@@ -75,7 +63,7 @@ impl Read for Position {
 /// The hash of a conversation up to some position, written as 64 lower-case hex digits.
 ///
 /// `head(0)`, the default, is 32 zero bytes, and `head(n) = SHA-256(head(n-1) || SHA-256(line(n)))`.
-#[derive(Clone, Copy, Default, PartialEq, Eq, Hash, bincode::Encode, bincode::Decode)]
+#[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
 pub struct Head([u8; 32]);
 
 impl Head {
@@ -114,3 +102,4 @@ impl fmt::Display for Head {
 }
 
 textual!(Head, "a hash", "64 lower-case hex digits");
+storable!(Head);

@@ -20,7 +20,7 @@ pub struct Content {
     pub redaction: Redaction,
 }
 
-/// What a [`Content`] event says.
+/// What a [`Content`] event says. The wire format closes each shape, so a new fact will be a new variant.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum ContentFact {

@@ -55,10 +55,44 @@ macro_rules! textual {
 
 pub(super) use textual;
 
+/// Lets a public newtype into headers and checkpoints. Deriving that would make bincode a part of the API.
+macro_rules! storable {
+    ($name:ident) => {
+        #[doc(hidden)]
+        impl bincode::Encode for $name {
+            fn encode<E: bincode::enc::Encoder>(
+                &self,
+                to: &mut E,
+            ) -> Result<(), bincode::error::EncodeError> {
+                self.0.encode(to)
+            }
+        }
+
+        #[doc(hidden)]
+        impl<C> bincode::Decode<C> for $name {
+            fn decode<D: bincode::de::Decoder<Context = C>>(
+                from: &mut D,
+            ) -> Result<Self, bincode::error::DecodeError> {
+                bincode::Decode::decode(from).map(Self)
+            }
+        }
+
+        #[doc(hidden)]
+        impl<'de, C> bincode::BorrowDecode<'de, C> for $name {
+            fn borrow_decode<D: bincode::de::BorrowDecoder<'de, Context = C>>(
+                from: &mut D,
+            ) -> Result<Self, bincode::error::DecodeError> {
+                bincode::Decode::decode(from)
+            }
+        }
+    };
+}
+pub(super) use storable;
+
 macro_rules! external_id {
     ($(#[$doc:meta])* $name:ident, $what:literal, $rule:expr, $valid:expr) => {
         $(#[$doc])*
-        #[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash, bincode::Encode, bincode::Decode)]
+        #[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
         pub struct $name(Name);
 
         impl $name {
@@ -97,6 +131,7 @@ macro_rules! external_id {
         }
 
         textual!($name, $what, $rule);
+        storable!($name);
     };
 }
 
@@ -131,7 +166,7 @@ impl EventId {
 }
 
 /// A UUID of version 1 to 8, written in lower case with hyphens.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, bincode::Encode, bincode::Decode)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Uuid([u8; 16]);
 
 impl Uuid {
@@ -165,9 +200,10 @@ impl fmt::Display for Uuid {
 }
 
 textual!(Uuid, "the ID", UUID);
+storable!(Uuid);
 
 /// Names a run of an agent: a [`Uuid`].
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, bincode::Encode, bincode::Decode)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct RunId(Uuid);
 
 impl RunId {
@@ -204,3 +240,4 @@ impl fmt::Display for RunId {
 }
 
 textual!(RunId, "a run ID", UUID);
+storable!(RunId);

@@ -71,5 +71,3 @@ impl<C> Decode<C> for Name {
         Ok(String::decode(decoder)?.as_str().into())
     }
 }
-
-bincode::impl_borrow_decode!(Name);

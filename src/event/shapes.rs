@@ -61,6 +61,7 @@ impl Attachment {
 #[non_exhaustive]
 pub enum ToolOutput {
     /// Text.
+    #[non_exhaustive]
     Text {
         /// The text.
         text: String,

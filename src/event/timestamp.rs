@@ -7,7 +7,7 @@ use std::time::{SystemTime, UNIX_EPOCH};
 use serde::{Deserialize, Serialize};
 use time::{Date, Month};
 
-use super::id::textual;
+use super::id::{storable, textual};
 use super::{Node, Read, Refusal};
 
 const DAY_MS: i64 = 86_400_000;
@@ -19,7 +19,7 @@ const EPOCH_JULIAN_DAY: i64 = 2_440_588;
 /// An instant in whole milliseconds, written `2026-03-01T09:30:00.000Z`.
 ///
 /// A year outside 0000 to 9999 has a sign and six digits. The range is 100,000,000 days either side of 1970.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, bincode::Encode, bincode::Decode)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Timestamp(i64);
 
 impl Timestamp {
@@ -102,6 +102,7 @@ impl fmt::Display for Timestamp {
 }
 
 textual!(Timestamp, "a time", "a real date and time in UTC, written like 2026-03-01T09:30:00.000Z");
+storable!(Timestamp);
 
 #[cfg(test)]
 mod tests {

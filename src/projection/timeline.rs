@@ -12,7 +12,7 @@ use crate::event::{
 
 words! {
     /// What the latest start, pause or end of any run left a conversation in.
-    #[derive(Default, bincode::Encode, bincode::Decode)]
+    #[derive(Default)]
     pub enum Status {
         #[default]
         Idle = "idle",
@@ -91,20 +91,25 @@ pub struct ConversationEvent {
 #[expect(missing_docs, reason = "the fields are documented on the events that they are copied from")]
 pub enum ConversationEventKind {
     /// A run began.
+    #[non_exhaustive]
     RunStarted { agent_id: String },
     /// A run reached some stage.
+    #[non_exhaustive]
     RunProgress { code: String },
     /// A run waits for a decision.
+    #[non_exhaustive]
     InterventionRequested { intervention_id: Uuid, allowed: Vec<Decision>, expires_at: Timestamp },
     /// A run was asked to stop.
     CancellationRequested,
     /// A run ended.
+    #[non_exhaustive]
     RunFinished {
         status: RunOutcome,
         #[serde(skip_serializing_if = "Option::is_none")]
         reason_code: Option<String>,
     },
     /// A tool's receipt changed.
+    #[non_exhaustive]
     ToolStatus {
         tool_call_id: Uuid,
         receipt_state: ReceiptState,
@@ -112,18 +117,25 @@ pub enum ConversationEventKind {
         reason_code: Option<String>,
     },
     /// A message began.
+    #[non_exhaustive]
     MessageStarted { message_id: MessageId },
     /// A message is whole.
+    #[non_exhaustive]
     MessageFinished { message_id: MessageId },
     /// A message broke off.
+    #[non_exhaustive]
     MessageFailed { message_id: MessageId, reason_code: String },
     /// More text. A character that was cut in two comes whole with its second half.
+    #[non_exhaustive]
     TextDelta { message_id: MessageId, text: String },
     /// More reasoning, likewise.
+    #[non_exhaustive]
     ReasoningDelta { message_id: MessageId, text: String },
     /// The model called a tool.
+    #[non_exhaustive]
     ToolCall { message_id: MessageId, tool_call_id: ToolCallId, tool_name: String, projected_input: Json },
     /// A tool answered.
+    #[non_exhaustive]
     ToolResult {
         message_id: MessageId,
         tool_call_id: ToolCallId,

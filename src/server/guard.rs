@@ -132,3 +132,15 @@ pub(super) async fn check(State(guard): State<Arc<Guard>>, request: Request, nex
     let caching = (!response.headers().contains_key(CACHE_CONTROL)).then_some([(CACHE_CONTROL, "no-store")]);
     (cors, always, caching, response).into_response()
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn any_address_but_loopback_needs_a_token() {
+        let is_safe = |address: &str, token| Guard::new(address.parse().unwrap(), token, &[], false).is_ok();
+        assert!(is_safe("127.0.0.1:1", None) && is_safe("[::1]:1", None) && is_safe("0.0.0.0:1", Some("t")));
+        assert!(!is_safe("0.0.0.0:1", None) && !is_safe("[::]:1", None) && !is_safe("0.0.0.0:1", Some(" ")));
+    }
+}

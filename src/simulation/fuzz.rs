@@ -1,5 +1,5 @@
 //! What the targets under `fuzz/` call. In a fuzzing build every checksum matches, so that bad bytes get further.
-#![allow(missing_docs, dead_code)]
+#![allow(missing_docs)]
 
 use std::sync::LazyLock;
 

@@ -1,4 +1,5 @@
 //! The real store on a simulated disk: power loss, failed calls, a full disk, and the fuzzers' way in.
+#![cfg_attr(fuzzing, allow(dead_code, reason = "the fuzzers use a part of it"))]
 
 mod disk;
 #[cfg(fuzzing)]

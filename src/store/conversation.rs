@@ -46,6 +46,7 @@ impl<M: Mode> Conversation<M> {
         Self { store, id, at: Position::MAX, event_id: None, mode: PhantomData }
     }
 
+    #[cfg(feature = "tokio")]
     pub(super) fn with_mode<N: Mode>(&self) -> Conversation<N> {
         Conversation {
             at: self.at,

@@ -12,7 +12,7 @@ const REPLACEMENT: &str = "\u{FFFD}";
 
 /// Streamed text. It reads as a `str` in which each lone surrogate is U+FFFD.
 ///
-/// A provider may cut an emoji in two between deltas. [`Text::push`] joins the halves again.
+/// A provider may cut an emoji in two between deltas. The built-in views join the halves again.
 #[derive(Clone, Default, PartialEq, Eq)]
 pub struct Text {
     shown: CompactString,
@@ -24,7 +24,7 @@ pub struct Text {
 
 impl Text {
     /// Appends the text that follows this one.
-    pub fn push(&mut self, next: &Text) {
+    pub(crate) fn push(&mut self, next: &Text) {
         if next.is_empty() {
             return;
         }
@@ -49,7 +49,7 @@ impl Text {
     /// Removes and returns the last character, if it is a first half that later text may complete.
     ///
     /// For passing a stream on piece by piece: push the next delta onto the half.
-    pub fn split_off_half(&mut self) -> Option<Text> {
+    pub(crate) fn split_off_half(&mut self) -> Option<Text> {
         let closing = Some(self.closing.take()?);
         self.shown.pop();
         Some(Self { shown: REPLACEMENT.into(), opening: None, closing })

@@ -51,7 +51,7 @@ async function readOn(mine) {
       mine.read = record.position;
     }
   }
-  byId("evidence-about").textContent = `${count(own.size, "event")} made this message; ${(all.length - own.size).toLocaleString("en")} more came with it.`;
+  byId("evidence-about").textContent = `${count(own.size, "event")} made it, and ${(all.length - own.size).toLocaleString("en")} came with it.`;
   byId("events-more").hidden = all.length <= mine.limit;
 }
 

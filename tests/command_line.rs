@@ -1,0 +1,110 @@
+//! The commands, as a user runs them.
+#![cfg(feature = "cli")]
+
+#[path = "common/binary.rs"]
+mod binary;
+#[path = "common/build.rs"]
+mod build;
+
+use std::fs;
+use std::io::{BufRead, BufReader, Write};
+
+use binary::*;
+use build::*;
+use tempfile::tempdir;
+
+fn file(events: &[chatledger::Event]) -> String {
+    lines_of(events).join("\n") + "\n"
+}
+
+#[test]
+fn append_stops_at_a_refusal_names_its_line_and_keeps_what_came_before() {
+    let (dir, [one, two]) = (tempdir().unwrap(), ["One", "Two"].map(|text| file(&[say("c", text)])));
+    let input = format!("{one}{}{two}", file(&[Script::new("c").delta("m", "Stray")]));
+
+    run(dir.path(), "append --expect 0", &input).fails(1, "stdin, line 2: message_not_started");
+    run(dir.path(), "log c", "").fails(1, "there is no conversation `c`");
+    run(dir.path(), "append", &input).fails(1, "stdin, line 2: message_not_started");
+    assert_eq!(run(dir.path(), "log c", "").ok(), one);
+
+    let receipts = run(dir.path(), "append --keep-going --receipts", &input).fails(1, "1 refused").out;
+    let outcomes = Vec::from_iter(receipts.lines().map(|line| json(line)["outcome"].take()));
+    assert_eq!(outcomes, ["duplicate", "message_not_started", "appended"]);
+    assert_eq!(run(dir.path(), "log c", "").ok(), one + &two);
+}
+
+#[test]
+fn a_receipt_and_a_followed_line_come_while_the_input_is_still_open() {
+    let (dir, line) = (tempdir().unwrap(), file(&[say("c", "Two")]));
+    run(dir.path(), "append", &file(&[say("c", "One")])).ok();
+    let mut children =
+        ["append --receipts", "log c --after 1 --follow"].map(|it| command(dir.path(), it).spawn().unwrap());
+    children[0].stdin.as_ref().unwrap().write_all(line.as_bytes()).unwrap();
+    let [receipt, followed] = children.each_mut().map(|child| {
+        let line = BufReader::new(child.stdout.take().unwrap()).lines().next();
+        child.kill().and_then(|()| child.wait()).unwrap();
+        line.unwrap().unwrap()
+    });
+    assert_eq!((&json(&receipt)["position"], followed + "\n"), (&2.into(), line));
+}
+
+#[test]
+fn reading_creates_no_store_and_a_foreign_directory_is_left_alone() {
+    let dir = tempdir().unwrap();
+    run(dir.path().join("none"), "list", "").fails(1, "there is no store");
+    fs::write(dir.path().join("notes.txt"), "Mine").unwrap();
+    run(dir.path(), "append", &file(&[say("c", "Hi")])).fails(3, "holds `notes.txt`");
+    assert_eq!(files(dir.path()), [dir.path().join("notes.txt")]);
+}
+
+#[test]
+fn show_marks_what_is_unfinished_shortens_results_and_disarms_control_characters() {
+    let dir = tempdir().unwrap();
+    let chat = chatledger::Store::open(&dir).unwrap().conversation("c").unwrap();
+    chat.user("\u{1b}[2JHello").unwrap();
+    let reply = chat.start_run("support", "1.0.0").unwrap().message().unwrap();
+    reply.tool_call("1", "read", "big.txt", Default::default()).unwrap();
+    reply.tool_result("1", "x".repeat(5000), Default::default()).unwrap();
+
+    let shown = run(dir.path(), "show c", "").ok();
+    for expected in [r"\u{1b}[2JHello", "▸ read", "4,400 more characters; --full", "[unfinished]"] {
+        assert!(shown.contains(expected), "{expected} is not in {shown}");
+    }
+    assert!(run(dir.path(), "show c --full", "").ok().contains(&"x".repeat(5000)));
+    assert!(!run(dir.path(), "list", "").ok().contains('\u{1b}'));
+}
+
+#[test]
+fn an_anchor_survives_growth_and_a_copy_and_exposes_a_rewritten_history() {
+    let dir = tempdir().unwrap();
+    let [store, copy, forged, anchors] = ["a", "b", "c", "anchors"].map(|name| dir.path().join(name));
+    run(&store, "append", &file(&[say("c", "Refund 10 euros"), say("c", "Done")])).ok();
+    fs::write(&anchors, run(&store, "anchor", "").ok()).unwrap();
+    run(&store, "fork c d --at 1", "").ok();
+    run(&store, "append", &file(&[say("c", "Thanks")])).ok();
+
+    let (export, verify) =
+        (run(&store, "export c", "").ok(), format!("verify --views --anchor {}", anchors.display()));
+    run(&copy, "append", &export).ok();
+    run(&forged, "append", &export.replace("10 euros", "99 euros")).ok();
+    assert!(run(&store, &verify, "").ok().contains("1 matching anchor"));
+    assert!(run(&copy, &verify, "").ok().contains("1 matching anchor"));
+    run(&forged, &verify, "").fails(3, "not the one that was anchored");
+
+    run(&store, "erase c", "").fails(1, "living forks share its events: d");
+    assert_eq!(run(&store, "erase c --with-forks", "").ok(), "c\nd\n");
+    assert!(run(&store, &verify, "").ok().contains("`c` was anchored, and has been erased"));
+}
+
+#[test]
+fn the_help_of_each_command_has_an_example() {
+    let help = run("none", "--help", "").ok();
+    let commands = help.lines().skip_while(|line| *line != "Commands:").skip(1);
+    let names = commands.map_while(|line| line.strip_prefix("  ")?.split(' ').next());
+    let names = Vec::from_iter(names.filter(|name| !["", "help"].contains(name)));
+    assert!(names.len() >= 20, "{names:?}");
+    for name in names {
+        let help = run("none", &format!("{name} --help"), "").ok();
+        assert!(help.split_once("Examples:").is_some_and(|it| it.1.contains(name)), "{help}");
+    }
+}

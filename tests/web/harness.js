@@ -1,0 +1,60 @@
+// A server on a free loopback port, and events to send to it. CHATLEDGER_BIN names the binary.
+
+import { spawn } from "node:child_process";
+import { once } from "node:events";
+import { mkdtempSync, rmSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { createInterface } from "node:readline";
+
+const binary = process.env.CHATLEDGER_BIN ?? join(import.meta.dirname, "../../target/debug/chatledger");
+
+export async function serve(test, token) {
+  const store = mkdtempSync(join(tmpdir(), "chatledger-"));
+  let child;
+  const start = async (address) => {
+    child = spawn(binary, ["--store", store, "serve", "--listen", address], { env: { CHATLEDGER_TOKEN: token } });
+    const [line] = await once(createInterface(child.stderr), "line");
+    return line.replace("Listening on ", "");
+  };
+  const kill = () => child.kill("SIGKILL") && once(child, "exit");
+  const url = await start("127.0.0.1:0");
+  test.after(async () => {
+    await kill();
+    rmSync(store, { recursive: true });
+  });
+  return {
+    url,
+    store,
+    async crash() {
+      await kill();
+      await start(new URL(url).host);
+    },
+    async append(...events) {
+      const headers = { authorization: `Bearer ${token}`, connection: "close" };
+      const response = await fetch(`${url}/v1/events`, { method: "POST", headers, body: JSON.stringify(events) });
+      if (!response.ok) throw new Error(await response.text());
+    },
+  };
+}
+
+/** Makes the events of one conversation, and of one run in it. */
+export function script(conversationId) {
+  const runId = crypto.randomUUID();
+  let sequence = 0;
+  const wrap = (kind, fields) => ({ kind, conversationId, event: { eventId: crypto.randomUUID(), occurredAt: new Date().toISOString(), ...fields } });
+  const agent = (kind, facts) => wrap("agent-run", { kind: `agent.run.${kind}`, sequence: ++sequence, identity: { runId }, facts });
+  const content = (messageId, kind, facts) =>
+    wrap("content", { kind: `interaction.message.${kind}`, sequence: ++sequence, runId, facts: { messageId, ...facts }, redaction: { kind: "not-required" } });
+  return {
+    wrap,
+    content,
+    say: (text, role = "user") => wrap("message", { format: "openai", message: { role, content: text } }),
+    start: () => agent("started", { agentId: "support", agentVersion: "1.0.0" }),
+    end: (status = "completed") => agent(status, { status }),
+    text: (id, text) => content(id, "text.delta", { text }),
+    call: (id, toolCallId, toolName, projectedInput) => content(id, "tool.call", { toolCallId, toolName, projectedInput }),
+    result: (id, toolCallId, toolName, projectedResult, isError = false) =>
+      content(id, "tool.result", { toolCallId, toolName, projectedResult, isError }),
+  };
+}
