@@ -119,6 +119,8 @@ fn write_the_store_of_a_new_format() {
     store.conversation("streamed").unwrap().at(5).fork("fork").unwrap();
     store.erase(&[id("gone")], &Erasure::new().reason("asked")).unwrap();
     let chat = store.conversation("mixed").unwrap();
+    chat.with_event_id("typo".parse().unwrap()).user("Helo").unwrap();
+    chat.rewind("typo").unwrap();
     let digest = ActionDigest::new("key", "A".repeat(43));
     let receipt = ToolReceipt::new(Uuid::generate(), 1, ReceiptState::Started, ToolEffect::Unknown, digest);
     let run = chat.start_run("support", "1.0.0").unwrap();

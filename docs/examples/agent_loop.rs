@@ -4,6 +4,7 @@
 
 use std::io::{BufRead, BufReader};
 use std::process::{Command, Stdio};
+use std::time::Duration;
 
 use chatledger::{Audit, Context, Provider, Redaction, Store};
 use serde_json::{Value, json};
@@ -24,8 +25,8 @@ fn model(history: &Context) -> Result<(&'static str, Option<&'static str>)> {
 
 fn run_tool(name: &str) -> Value {
     println!("tool:      {name} is running");
-    while name == "book_flight" {
-        std::thread::park();
+    if name == "book_flight" {
+        std::thread::sleep(Duration::from_secs(60));
     }
     json!({"booking": "K7Q2"})
 }

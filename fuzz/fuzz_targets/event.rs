@@ -1,7 +1,9 @@
 //! Lines of event JSON: whatever is accepted keeps its stored form, and every view can read it.
 #![no_main]
 
-use chatledger::{Context, ContextOptions, Event, Lifecycle, Outcome, Projection, Provider, Summary, Timeline, Transcript};
+use chatledger::{
+    Context, ContextOptions, Event, Lifecycle, Outcome, Projection, Provider, Summary, Timeline, Transcript,
+};
 
 libfuzzer_sys::fuzz_target!(|text: &str| {
     let mut lifecycle = None;
@@ -23,6 +25,10 @@ libfuzzer_sys::fuzz_target!(|text: &str| {
     assert_eq!(serde_json::from_str::<Summary>(&serde_json::to_string(&summary).unwrap()).unwrap(), summary);
     serde_json::to_string(&(&transcript, timeline)).unwrap();
     for options in [Provider::OpenAi, Provider::Anthropic].map(ContextOptions::new) {
-        serde_json::to_string(&[Context::of(&transcript, options), Context::of(&transcript, options.last(2))]).unwrap();
+        serde_json::to_string(&[
+            Context::of(&transcript, options),
+            Context::of(&transcript, options.last(2)),
+        ])
+        .unwrap();
     }
 });

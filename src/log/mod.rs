@@ -17,7 +17,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use bincode::{Decode, Encode};
-pub(crate) use cache::Cache;
+pub(crate) use cache::{Cache, Weighed};
 pub(crate) use history::History;
 pub(crate) use lines::{Append, Lines};
 

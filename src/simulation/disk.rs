@@ -26,6 +26,9 @@ pub enum Fault {
     Full,
 }
 
+/// Takes a name away, gives one, or does both at once.
+type Renaming = (Option<PathBuf>, Option<(PathBuf, Option<usize>)>);
+
 #[derive(Clone, Default)]
 pub struct SimulatedDisk(Arc<Mutex<State>>);
 
@@ -36,8 +39,7 @@ type Names = BTreeMap<PathBuf, Option<usize>>;
 pub struct State {
     names: Names,
     synced_names: Names,
-    /// Each takes a name away, gives one, or does both at once.
-    renamings: Vec<(Option<PathBuf>, Option<(PathBuf, Option<usize>)>)>,
+    renamings: Vec<Renaming>,
     files: Vec<Content>,
     rng: Rng,
     pub calls: usize,

@@ -2,38 +2,38 @@
 
 use std::sync::Arc;
 
-use lru::LruCache;
 use parking_lot::Mutex;
 
 use super::{Index, Views};
 use crate::event::ConversationId;
+use crate::log::Weighed;
 
 /// An index, once it has been loaded. Only the committer may lock several at a time.
 pub(crate) type Slot = Arc<Mutex<Option<Index>>>;
 
 pub(crate) struct Shelf {
     budget_bytes: usize,
-    /// Each slot with its last known weight, and the sum of the weights.
-    slots: Mutex<(LruCache<ConversationId, (Slot, usize)>, usize)>,
+    slots: Mutex<Weighed<ConversationId, Slot>>,
 }
 
 impl Shelf {
     pub fn new(budget_bytes: usize) -> Self {
-        Self { budget_bytes, slots: Mutex::new((LruCache::unbounded(), 0)) }
+        Self { budget_bytes, slots: Mutex::new(Weighed::new()) }
     }
 
     pub fn slot(&self, conversation: &ConversationId) -> Slot {
-        self.slots.lock().0.get_or_insert_ref(conversation, Default::default).0.clone()
+        let mut slots = self.slots.lock();
+        slots.get(conversation).cloned().unwrap_or_else(|| {
+            let slot = Slot::default();
+            slots.put(conversation.clone(), slot.clone(), 0);
+            slot
+        })
     }
 
     /// Records what a slot weighs after use.
     pub fn weigh(&self, conversation: &ConversationId, index: Option<&Index>) {
         const EMPTY_SLOT_BYTES: usize = size_of::<Index>() + 128;
-        let (slots, used) = &mut *self.slots.lock();
-        if let Some((_, weight)) = slots.peek_mut(conversation) {
-            let new = index.map_or(EMPTY_SLOT_BYTES, Index::weight);
-            *used = *used + new - std::mem::replace(weight, new);
-        }
+        self.slots.lock().reweigh(conversation, index.map_or(EMPTY_SLOT_BYTES, Index::weight));
     }
 
     /// Checkpoints and drops the least recently used indexes while over budget. The newest always stays.
@@ -48,10 +48,8 @@ impl Shelf {
 
     fn drop_while(&self, views: Option<&Views>, too_much: impl Fn(usize, usize) -> bool) {
         let pop = || {
-            let (slots, used) = &mut *self.slots.lock();
-            let (_, (slot, weight)) = too_much(slots.len(), *used).then(|| slots.pop_lru())??;
-            *used -= weight;
-            Some(slot)
+            let mut slots = self.slots.lock();
+            too_much(slots.len(), slots.bytes).then(|| slots.pop_oldest())?
         };
         while let Some(slot) = pop() {
             if let Some((views, mut index)) = views.zip(slot.try_lock().and_then(|mut index| index.take())) {

@@ -50,9 +50,8 @@ impl Draft {
     pub(super) fn edit(&mut self, now: Moment, fact: &SessionFact) {
         match (fact, &mut self.message.kind) {
             (SessionFact::Step(_, edit), _) => {
-                if self.edit_step(now, edit).is_some() {
-                    self.message.changed = now.position;
-                }
+                self.message.changed =
+                    self.edit_step(now, edit).map_or(self.message.changed, |()| now.position);
             }
             (SessionFact::ShellEnded { output: ended, .. }, MessageKind::Shell { output, .. }) => {
                 output.clone_from(ended);

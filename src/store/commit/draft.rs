@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashMapExt};
 
 use super::{Answers, Expect, Offer};
 use crate::event::{Body, Event, EventId, Position, Record, Refusal, RefusalCode};
@@ -30,14 +30,14 @@ pub(super) struct Draft<'i, 'o> {
 }
 
 impl<'i, 'o> Draft<'i, 'o> {
-    pub fn new(index: &'i mut Index, is_new: bool, max_event_bytes: usize) -> Self {
+    pub fn new(index: &'i mut Index, is_new: bool, offers: usize, max_event_bytes: usize) -> Self {
         Self {
             expected: if is_new { Position::ZERO } else { index.end.position },
             origin: index.origin(),
             start: index.end,
-            events: Vec::new(),
-            undo: Vec::new(),
-            by_id: HashMap::default(),
+            events: Vec::with_capacity(offers),
+            undo: Vec::with_capacity(offers),
+            by_id: HashMap::with_capacity(offers),
             max_event_bytes,
             fork_refusal: None,
             turn: 0,

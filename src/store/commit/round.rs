@@ -197,7 +197,7 @@ impl Round {
             }
             Ok(Some(()))
         })?;
-        let mut draft = Draft::new(index, is_new, engine.options.max_event_bytes);
+        let mut draft = Draft::new(index, is_new, places.len(), engine.options.max_event_bytes);
         draft.fork_refusal = fork_refusal;
         Ok(draft)
     }
