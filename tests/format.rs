@@ -116,6 +116,8 @@ fn write_the_store_of_a_new_format() {
         &store,
         &[turn("streamed", 20), vec![blob, say("short", "Hello"), say("gone", "Forget this")]].concat(),
     );
+    let random_id = "3f2b8c1e-5d4a-4e6f-9a7b-0c1d2e3f4a5b".parse().unwrap();
+    store.conversation("streamed").unwrap().with_event_id(random_id).user("Thanks").unwrap();
     store.conversation("streamed").unwrap().at(5).fork("fork").unwrap();
     store.erase(&[id("gone")], &Erasure::new().reason("asked")).unwrap();
     let chat = store.conversation("mixed").unwrap();
