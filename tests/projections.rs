@@ -6,6 +6,7 @@ mod build;
 mod chatter;
 
 use std::cell::Cell;
+use std::panic::AssertUnwindSafe;
 
 use build::*;
 use chatledger::*;
@@ -83,6 +84,40 @@ fn incremental_checkpointed_and_rebuilt_views_are_equal_and_each_page_is_their_s
         );
         assert_verifies(&store);
     }
+}
+
+/// Long enough for a second thread to read ahead.
+#[test]
+fn a_long_replay_crosses_a_fork_and_stops_at_damage_or_a_panic() {
+    #[derive(Default)]
+    struct Panics;
+    impl Projection for Panics {
+        const NAME: &str = "panics";
+        const VERSION: u32 = 1;
+        fn apply(&mut self, record: &Record) {
+            assert!(record.position.get() < 10);
+        }
+    }
+
+    let (dir, events) = (tempdir().unwrap(), turn("parent", 6000));
+    let store = Store::open(&dir).unwrap();
+    add(&store, &events);
+    let child = store.conversation("parent").unwrap().at(4000).fork("child").unwrap();
+    add(&store, &Vec::from_iter((0..2000).map(|number| say("child", &format!("Question {number}")))));
+    let inherited = Vec::from_iter(child.records(0).unwrap().map(|record| record.unwrap().event));
+    assert_eq!((inherited.len(), &inherited[..4000]), (6001, &events[..4000]));
+    assert_eq!(child.replay::<Digest>().unwrap(), fold(&inherited));
+    assert!(std::panic::catch_unwind(AssertUnwindSafe(|| child.replay::<Panics>())).is_err());
+    drop((child, store));
+
+    let path = dir.path().join("log/00000001.active");
+    let mut bytes = std::fs::read(&path).unwrap();
+    let at = bytes.windows(9).position(|it| it == b"word5000 ").unwrap();
+    bytes[at] = b'W';
+    std::fs::write(&path, bytes).unwrap();
+    let store = Store::open(&dir).unwrap();
+    assert!(matches!(store.conversation("parent").unwrap().replay::<Digest>(), Err(Error::Damaged(_))));
+    assert_eq!(store.conversation("child").unwrap().replay::<Digest>().unwrap(), fold(&inherited));
 }
 
 fn applied(read: impl FnOnce()) -> u64 {

@@ -1,7 +1,8 @@
 //! One conversation as of one tip, with the lines that it inherits.
 
 use std::path::Path;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock, mpsc};
+use std::thread::{self, available_parallelism};
 
 use super::{Lines, Link, Log, Origin, Tip};
 use crate::error::{Damage, Error, Result};
@@ -15,9 +16,12 @@ pub(crate) struct History {
     pub tip: Tip,
     /// The conversation and its ancestors, each with the position that its own lines follow.
     lineage: Vec<(ConversationId, Position)>,
-    /// The last lines read, and the last position up to which they are this conversation's.
-    block: Option<(Arc<Lines>, Position)>,
+    /// The last that was read.
+    block: Option<Block>,
 }
+
+/// Lines, and the last position up to which they are this conversation's.
+type Block = (Arc<Lines>, Position);
 
 impl History {
     pub fn open(log: &Arc<dyn Log>, conversation: &ConversationId) -> Result<Option<Self>> {
@@ -80,8 +84,8 @@ impl History {
 
     /// The stored lines around a position from 1 to the end. The caller means to read on up to `last`.
     pub fn lines(&mut self, position: Position, last: Position) -> Result<&Arc<Lines>> {
-        let block = match self.block.take() {
-            Some((lines, end)) if lines.start.position < position && position <= end => (lines, end),
+        let block = match (self.has_loaded(position), self.block.take()) {
+            (true, Some(block)) => block,
             _ => {
                 let (owner, end) = self.owner(position)?;
                 let lines = self.log.read(owner, position, last.min(end))?;
@@ -110,9 +114,39 @@ impl History {
     }
 
     /// Calls `each` with the records after `after`, up to and including `last`.
+    ///
+    /// If they are many, a second thread fetches and decodes the next blocks meanwhile. Where that thread gives
+    /// up, this one reads on, and so meets the error itself.
     pub fn replay(&mut self, after: Position, last: Position, mut each: impl FnMut(Record)) -> Result<()> {
-        (after.get() + 1..=last.get())
-            .try_for_each(|position| self.record(position.into(), last).map(&mut each))
+        const RECORDS_WORTH_A_THREAD: u64 = 1500;
+        static HAS_CORES: LazyLock<bool> =
+            LazyLock::new(|| available_parallelism().is_ok_and(|it| it.get() > 1));
+        thread::scope(|scope| {
+            let ahead = (last.since(after) >= RECORDS_WORTH_A_THREAD && *HAS_CORES).then(|| {
+                let ((sender, receiver), history) = (mpsc::sync_channel(2), self.clone());
+                let read = move || history.blocks(after, last).try_for_each(|block| sender.send(block));
+                let _ = thread::Builder::new().name("chatledger-read".into()).spawn_scoped(scope, read);
+                receiver
+            });
+            (after.get() + 1..=last.get()).map(Position::from).try_for_each(|position| {
+                if let Some(ahead) = ahead.as_ref().filter(|_| !self.has_loaded(position)) {
+                    self.block = ahead.iter().find(|(_, end)| position <= *end);
+                }
+                self.record(position, last).map(&mut each)
+            })
+        })
+    }
+
+    /// The blocks that hold the records after `after`, up to `last` or the first error.
+    fn blocks(mut self, mut after: Position, last: Position) -> impl Iterator<Item = Block> {
+        std::iter::from_fn(move || {
+            (after < last).then(|| self.lines(after.next(), last).ok())??;
+            self.block.take().filter(|(_, end)| after < *end).inspect(|(_, end)| after = *end)
+        })
+    }
+
+    fn has_loaded(&self, position: Position) -> bool {
+        self.block.as_ref().is_some_and(|(lines, end)| lines.start.position < position && position <= *end)
     }
 
     /// The chain at a position from 0 to the end.
