@@ -8,7 +8,7 @@ use std::sync::Arc;
 use super::append::Append;
 use super::chain::{Commit, Link, StoreId, Tip};
 use super::lines::Lines;
-use crate::error::{Damage, Result};
+use crate::error::{Damage, Error, Result};
 use crate::event::{ConversationId, Position};
 
 /// Is told of trouble that no call fails for. It passes that on to `tracing` and the user's hook, and never panics.
@@ -58,7 +58,7 @@ pub(crate) trait Log: Send + Sync {
     fn read(&self, conversation: &ConversationId, first: Position, last: Position) -> Result<Arc<Lines>>;
 
     /// Visits, in the order of their IDs, the conversations that were written after a commit. One that is erased
-    /// during the scan may be left out.
+    /// during the scan may be left out, which a `census` makes up for.
     fn scan(&self, since: Commit, visit: Visit<'_>) -> Result<()>;
 
     /// Whether a scan that shows a commit also shows all before it.
@@ -131,6 +131,23 @@ pub(crate) trait Log: Send + Sync {
 }
 
 impl dyn Log + '_ {
+    /// Every conversation, also one that is erased meanwhile. `on_damage` is told of what hid some, and may end it.
+    pub fn census(&self, mut on_damage: impl FnMut(Error) -> Result<()>) -> Result<Tips> {
+        let mut tips = Tips::new();
+        self.scan(Commit::default(), &mut |found| match found {
+            Ok((conversation, tip)) => Ok(drop(tips.insert(conversation, tip))),
+            Err(error) => on_damage(error),
+        })?;
+        // The tombstone of a conversation that the scan has left out is newer than all that it has shown.
+        let newest = tips.values().map(|tip| tip.stamp.commit).max().unwrap_or_default();
+        self.scan(newest, &mut |found| match found {
+            Ok((conversation, tip)) if tip.is_erased() => Ok(drop(tips.insert(conversation, tip))),
+            Ok(_) | Err(Error::Damaged(_)) => Ok(()),
+            Err(error) => Err(error),
+        })?;
+        Ok(tips)
+    }
+
     /// The conversations that were written after a commit, last written last.
     pub fn tips(&self, since: Commit) -> Result<Vec<(ConversationId, Tip)>> {
         let mut tips = Vec::new();

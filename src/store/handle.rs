@@ -1,6 +1,5 @@
 //! The store as a whole.
 
-use std::collections::BTreeSet;
 use std::fmt;
 use std::path::Path;
 use std::sync::Arc;
@@ -16,7 +15,6 @@ use super::place::refuse_connection_string;
 use crate::error::Result;
 use crate::event::{ConversationId, Event, Position, Refusal};
 use crate::lifecycle::Receipt;
-use crate::log::Commit;
 use crate::views::{Listing, Query};
 
 /// An open store. Clones share it, and so may other threads and processes. It also works on both sides of a `fork()`.
@@ -114,20 +112,11 @@ impl Store {
     /// The IDs of all conversations, in order: erased ones too, but not those that were deleted and have no events.
     /// It reads the log alone.
     pub fn conversation_ids(&self) -> Result<Vec<ConversationId>> {
-        let mut ids = BTreeSet::new();
-        let mut newest = Commit::default();
-        // A scan may miss a conversation that is erased meanwhile. The second finds its tombstone, which is newer.
-        for _ in 0..2 {
-            self.engine()?.log.scan(newest, &mut |found| {
-                let (id, tip) = found?;
-                newest = newest.max(tip.stamp.commit);
-                if tip.own_events() > 0 {
-                    ids.insert(id);
-                }
-                Ok(())
-            })?;
-        }
-        Ok(Vec::from_iter(ids))
+        let tips = self.engine()?.log.census(Err)?;
+        let mut ids =
+            Vec::from_iter(tips.into_iter().filter(|(_, tip)| tip.own_events() > 0).map(|(id, _)| id));
+        ids.sort_unstable();
+        Ok(ids)
     }
 
     /// Seals the active segment and joins small blocks, and frees the bytes of deleted conversations. That is as

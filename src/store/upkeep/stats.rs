@@ -4,7 +4,6 @@ use serde::Serialize;
 
 use crate::error::{At, Result};
 use crate::event::ConversationId;
-use crate::log::Commit;
 use crate::store::engine::Engine;
 use crate::store::handle::Store;
 
@@ -56,22 +55,24 @@ impl Store {
             views_bytes: views.fs.size(&views.dir).at(&views.dir)?,
             ..Stats::default()
         };
-        log.scan(Commit::default(), &mut |found| {
-            let (conversation_id, tip) = found?;
+        for (conversation_id, tip) in log.census(Err)? {
             stats.erased += u64::from(tip.is_erased());
-            if !tip.is_live() {
-                return Ok(());
+            if tip.is_live() {
+                let size = ConversationSize {
+                    conversation_id,
+                    events: tip.own_events(),
+                    line_bytes: tip.line_bytes,
+                };
+                stats.conversations += 1;
+                stats.events += size.events;
+                stats.line_bytes += size.line_bytes;
+                stats.largest.push(size);
             }
-            let events = tip.own_events();
-            let line_bytes = tip.line_bytes;
-            stats.conversations += 1;
-            stats.events += events;
-            stats.line_bytes += line_bytes;
-            let rank = stats.largest.partition_point(|larger| larger.line_bytes >= line_bytes);
-            stats.largest.insert(rank, ConversationSize { conversation_id, events, line_bytes });
-            stats.largest.truncate(LARGEST_SHOWN);
-            Ok(())
-        })?;
+        }
+        stats.largest.sort_unstable_by(|a, b| {
+            (b.line_bytes, &a.conversation_id).cmp(&(a.line_bytes, &b.conversation_id))
+        });
+        stats.largest.truncate(LARGEST_SHOWN);
         Ok(stats)
     }
 }

@@ -6,7 +6,6 @@ mod edits;
 mod proof;
 mod report;
 
-use std::collections::HashMap;
 use std::fmt;
 use std::path::Path;
 use std::sync::Arc;
@@ -16,7 +15,7 @@ pub use self::proof::Proof;
 pub use self::report::{Anchor, Problem, Report};
 use crate::error::{Error, Result};
 use crate::log::disk::Disk;
-use crate::log::{Commit, Link, Log, Progress};
+use crate::log::{Link, Log, Progress};
 use crate::store::conversation::{Conversation, Extent};
 use crate::store::handle::Store;
 use crate::store::mode::Mode;
@@ -177,11 +176,7 @@ impl Audit {
     }
 
     fn verify_log(&self, log: &Arc<dyn Log>, report: &mut Report) -> Result<()> {
-        let mut tips = HashMap::new();
-        log.scan(Commit::default(), &mut |found| {
-            tips.extend(report.unless_damaged(found)?);
-            Ok(())
-        })?;
+        let tips = log.census(|error| report.unless_damaged::<()>(Err(error)).map(drop))?;
         for (id, tip) in &tips {
             report.conversations += u64::from(tip.own_events() > 0);
             report.events += tip.own_events();
