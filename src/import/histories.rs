@@ -4,7 +4,9 @@ use super::foreign;
 use super::place::Place;
 use super::source::Found;
 use super::values::Reader;
-use crate::event::{ConversationId, Event, EventId, ProviderMessage, Refusal, Uuid};
+use super::writer::Writer;
+use crate::error::Error;
+use crate::event::{Body, ConversationId, Event, EventId, ProviderMessage, Refusal, Uuid};
 use crate::json::{Json, Node, Type};
 use crate::message::{Placement, Provider};
 
@@ -124,16 +126,12 @@ impl Histories {
     }
 
     /// A message's index names it, so a grown history adds only what is new and an edited one conflicts. A message
-    /// that can replace an earlier one is named by its text too, so a new version of it is a new event.
+    /// that can replace an earlier one is named by its length too, so a grown version of it is a new event. Its text
+    /// must not name it: the ID outlives a redaction, and would confirm a guess.
     fn event_id(&self, conversation: &ConversationId, index: usize, message: &ProviderMessage) -> EventId {
         let mut name = format!("import {conversation} {index}");
-        let doc = message.message.doc();
-        if self
-            .provider
-            .read(doc.root())
-            .is_ok_and(|parsed| parsed.placement == Placement::Replaces && parsed.id.is_some())
-        {
-            name += message.message.as_str();
+        if has_versions(message) {
+            name += &format!(" {}", message.message.as_str().len());
         }
         Uuid::derive(name.as_bytes()).into()
     }
@@ -151,6 +149,36 @@ impl Histories {
             _ => Err(Refusal::invalid("the history has no `id`; name its conversation")),
         }
     }
+}
+
+/// Whether a later message with its ID takes its place.
+fn has_versions(message: &ProviderMessage) -> bool {
+    let doc = message.message.doc();
+    message
+        .format
+        .read(doc.root())
+        .is_ok_and(|parsed| parsed.placement == Placement::Replaces && parsed.id.is_some())
+}
+
+/// Gives another ID to each `UIMessage` whose own is taken by a version that is just as long.
+pub(super) fn rename_edited(batch: &mut [(Place, Event)], writer: &mut Writer<'_>) -> Result<(), Error> {
+    let Some((_, first)) = batch.first() else { return Ok(()) };
+    let chat = writer.read(first.conversation_id())?;
+    let stored = |id: &EventId| match chat.event_by_id(id) {
+        Err(Error::NotFound(_) | Error::Erased(_)) => Ok(None),
+        found => found,
+    };
+    for (_, event) in batch {
+        let message = match event.body() {
+            Body::Message(message) if has_versions(message) => ProviderMessage::clone(message),
+            _ => continue,
+        };
+        while stored(event.id())?.is_some_and(|stored| !event.says_the_same_as(&stored.event)) {
+            let id = Uuid::derive(event.id().as_str().as_bytes()).into();
+            *event = Event::with_id(chat.id(), &id, None, message.clone())?;
+        }
+    }
+    Ok(())
 }
 
 /// A history's list of messages, under the key of any format. An item of Responses has a `type`, and may have an

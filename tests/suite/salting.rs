@@ -10,6 +10,7 @@ use crate::site::Site;
 on_both_logs!(
     each_new_line_but_a_random_delta_has_its_own_salt_which_a_retry_ignores,
     no_removal_leaves_a_hash_that_confirms_a_guess,
+    an_imported_ui_message_has_an_id_that_tells_nothing_of_its_text,
     only_a_restore_brings_masked_lines_and_tombstones,
     a_chain_cannot_be_made_to_jump_out_of_reach
 );
@@ -87,6 +88,32 @@ fn no_removal_leaves_a_hash_that_confirms_a_guess(site: &Site) {
     let copy = Store::open(&dir).unwrap();
     restore(&copy, exported(&store).into_iter().map(Ok));
     assert_eq!(exported(&copy), exported(&store));
+}
+
+fn an_imported_ui_message_has_an_id_that_tells_nothing_of_its_text(site: &Site) {
+    let dir = tempdir().unwrap();
+    let file = dir.path().join("chat.json");
+    let import = |store: &Store, text: &str| {
+        let message =
+            |id, role, text| json!({"id": id, "role": role, "parts": [{"type": "text", "text": text}]});
+        let history = json!([message("u", "user", text), message("a", "assistant", "Noted")]);
+        std::fs::write(&file, history.to_string()).unwrap();
+        let report = crate::agent_files::import(store, &file);
+        (report.appended, report.duplicates)
+    };
+    let [store, guess] = [site.open("a"), Store::open(dir.path().join("guess")).unwrap()];
+    assert_eq!([import(&store, "PIN 7392"), import(&guess, "PIN 0000")], [(2, 0); 2]);
+    let first_id =
+        |store: &Store| store.conversation("chat").unwrap().event_at(1).unwrap().unwrap().event.id().clone();
+    assert_eq!(first_id(&store), first_id(&guess));
+
+    assert_eq!(
+        ["PIN 1111", "PIN 1111", "PIN 22222"].map(|text| import(&store, text)),
+        [(1, 1), (0, 2), (1, 1)]
+    );
+    let transcript = store.conversation("chat").unwrap().replay::<Transcript>().unwrap();
+    let shown = serde_json::to_string(&transcript).unwrap();
+    assert!(transcript.len() == 2 && shown.contains("PIN 22222") && !shown.contains("PIN 1111"), "{shown}");
 }
 
 /// The digest that the one masked line carries.

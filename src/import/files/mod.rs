@@ -3,8 +3,7 @@
 //! `walk.rs` lists the files, `unchanged.rs` sets aside those that need no reading, `detect.rs` finds each one's
 //! format, `choice.rs` decides whether to import it, and this file hands it to that format's reader.
 //!
-//! A fault in a file goes into the report, and the next file
-//! is taken. Only a fault of the store ends the import.
+//! A fault in a file goes into the report, and the next file is taken. Only a fault of the store ends the import.
 
 mod choice;
 mod detect;
@@ -23,6 +22,7 @@ use self::unchanged::{Fingerprint, Unchanged};
 use self::walk::{Candidate, Origin};
 use super::agents::{claude, codex};
 use super::exports::{self, Product};
+use super::histories::rename_edited;
 use super::opencode;
 use super::place::Place;
 use super::progress::Progress;
@@ -32,6 +32,7 @@ use super::sessions::{Synced, sync_with_subagents};
 use super::writer::Writer;
 use crate::error::{At, Error, Result};
 use crate::event::{ConversationId, Event, Refusal};
+use crate::message::Provider;
 use crate::store::Store;
 
 impl Store {
@@ -253,8 +254,10 @@ impl Run<'_> {
         if let (Some((_, first)), false) = (batch.first(), file.origin == Origin::Named) {
             conversations.push(first.conversation_id().clone());
         }
-        if format == ImportFormat::Opencode {
-            batch = opencode::v2::only_new(batch, &mut self.writer)?;
+        match format {
+            ImportFormat::Opencode => batch = opencode::v2::only_new(batch, &mut self.writer)?,
+            ImportFormat::Provider(Provider::AiSdk) => rename_edited(&mut batch, &mut self.writer)?,
+            _ => {}
         }
         self.writer.submit(&file.path, batch)
     }
