@@ -75,7 +75,7 @@ impl Purge {
             return Ok(());
         }
         views.remove_checkpoints(&self.due)?;
-        store_wide.scrub()
+        store_wide.scrub(&self.removals.tips)
     }
 
     /// To be called once the log has done its part too, since the same removals are not planned again.

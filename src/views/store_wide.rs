@@ -13,7 +13,7 @@ use super::search::{Hit, Search, SearchIndex};
 use super::search_files;
 use crate::error::Result;
 use crate::event::ConversationId;
-use crate::log::Progress;
+use crate::log::{Progress, Tips};
 
 pub(crate) struct StoreWideViews {
     views: Arc<Views>,
@@ -57,9 +57,9 @@ impl StoreWideViews {
         self.search.search(search, Some(&within), progress)
     }
 
-    /// Durably removes what they hold of erased, deleted and redacted text. All else is carried over.
-    pub fn scrub(&self) -> Result<()> {
-        self.catalog.scrub()?;
+    /// Durably removes what they hold of the text that these conversations have lost. All else is carried over.
+    pub fn scrub(&self, removals: &Tips) -> Result<()> {
+        self.catalog.scrub(removals)?;
         #[cfg(feature = "search")]
         return self.search.scrub();
         #[cfg(not(feature = "search"))]

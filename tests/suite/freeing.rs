@@ -83,6 +83,29 @@ fn a_scan_and_a_backup_that_are_under_way_are_whole_after_an_erasure() {
 }
 
 #[test]
+fn an_erasure_wipes_its_own_rows_of_the_catalog_and_moves_no_other() {
+    let dir = filled();
+    let store = Store::open(&dir).unwrap();
+    let titles =
+        |store: &Store| Vec::from_iter(store.list(&Query::new()).unwrap().into_iter().map(|it| it.title));
+    let others = titles(&store);
+    for title in ["Tumour, first title", "Tumour, second title"] {
+        store.conversation("patient").unwrap().label("title", title).unwrap();
+        assert_eq!(titles(&store)[0].as_deref(), Some(title));
+    }
+    let rows = || fs::read(dir.path().join("views/catalog/rows")).unwrap();
+    let before = rows();
+
+    store.erase(&[id("patient")], &Erasure::new()).unwrap();
+    let after = rows();
+    assert!(!String::from_utf8_lossy(&after).contains("Tumour"));
+    assert_eq!(after.len(), before.len());
+    assert!(before.iter().zip(&after).filter(|(old, new)| old != new).count() < before.len() / 20);
+    assert_eq!([titles(&store), titles(&store)], [others.clone(), others]);
+    assert_verifies(&store);
+}
+
+#[test]
 fn an_erased_fork_frees_what_its_deleted_parent_kept_for_it() {
     let dir = filled();
     let store = Store::open(&dir).unwrap();

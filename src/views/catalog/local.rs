@@ -27,9 +27,9 @@ use crate::error::{At, Error, Result};
 use crate::event::ConversationId;
 use crate::fs::lock::{Held, Lock};
 use crate::fs::{Open, unless};
-use crate::log::Progress;
+use crate::log::{Progress, Tips};
 use crate::views::directory::Views;
-use crate::views::feed::{Check, Fault};
+use crate::views::feed::{self, Check, Fault};
 use crate::views::listing::{Listing, Query};
 
 const NAME: &str = "catalog";
@@ -173,13 +173,17 @@ impl LocalCatalog {
         self.open_rows(Open::Read)?.map(|rows| Table::new(rows, KeyValues::in_memory())).transpose()
     }
 
-    /// Durably leaves the current rows, and nothing else. sled keeps removed keys in its files, so it goes too.
+    /// Leaves the current rows, and nothing else.
     fn rewrite(&self, table: Table) -> Result<(), Fault> {
-        let fs = &self.views.fs;
         let copy = self.dir.join("rows.new");
         table.copy_current_rows(&self.views, &copy)?;
         drop(table);
-        fs.rename(&copy, &self.dir.join("rows"))?;
+        self.views.fs.rename(&copy, &self.dir.join("rows"))?;
+        self.remove_all_but_rows()
+    }
+
+    fn remove_all_but_rows(&self) -> Result<(), Fault> {
+        let fs = &self.views.fs;
         for name in fs.list(&self.dir)?.iter().filter(|name| *name != "rows") {
             fs.remove(&self.dir.join(name))?;
         }
@@ -209,17 +213,30 @@ impl LocalCatalog {
         self.exclusively(|state| self.remove_files(state))
     }
 
-    pub fn scrub(&self) -> Result<()> {
+    pub fn scrub(&self, removals: &Tips) -> Result<()> {
         self.exclusively(|state| {
             state.spare_index = None;
-            let rewritten =
-                self.read_only_table().and_then(|table| table.map(|it| self.rewrite(it)).transpose());
-            match rewritten {
-                Ok(Some(())) => Ok(()),
-                // Carrying the rows over only saves time. It may fail for lack of room, and the text must go anyway.
-                Ok(None) | Err(_) => self.remove_files(state),
-            }
+            // Keeping the other rows only saves time. If it fails, the text must go anyway.
+            self.wipe(removals).or_else(|_| self.remove_files(state))
         })
+    }
+
+    fn wipe(&self, removals: &Tips) -> Result<(), Fault> {
+        let open = |mode| self.open_rows(mode)?.ok_or_else(|| Fault::view("it has no rows"));
+        let mut rows = open(Open::Write)?;
+        // Rows of another history, from before a restore, may hold the text under any conversation.
+        if recent::check(&self.views, &rows).is_err() {
+            feed::changes(
+                &self.views,
+                &Table::new(open(Open::Read)?, KeyValues::in_memory())?,
+                Check::Thorough,
+            )?;
+        }
+        rows.wipe(&self.views, |seen| {
+            removals.get(&seen.conversation).is_some_and(|tip| seen.is_withdrawn_by(tip))
+        })?;
+        // sled keeps removed keys in its files, and the hash of a label would confirm a guess.
+        self.remove_all_but_rows()
     }
 
     pub fn false_rows(&self) -> Result<Vec<ConversationId>> {

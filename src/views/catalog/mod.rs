@@ -27,7 +27,7 @@ use super::directory::Views;
 use super::listing::{Listing, Query};
 use crate::error::Result;
 use crate::event::ConversationId;
-use crate::log::Progress;
+use crate::log::{Progress, Tips};
 
 /// Where a store keeps its catalog.
 #[derive(Clone)]
@@ -79,10 +79,10 @@ impl Catalog {
         }
     }
 
-    /// Durably removes what it holds of erased, deleted and redacted text. The other rows are carried over.
-    pub fn scrub(&self) -> Result<()> {
+    /// Durably removes what it holds of the text that these conversations have lost. The other rows stay.
+    pub fn scrub(&self, removals: &Tips) -> Result<()> {
         // In PostgreSQL, the transaction that removes the text removes its row.
-        if matches!(self.home, CatalogHome::Local) { self.local.scrub() } else { Ok(()) }
+        if matches!(self.home, CatalogHome::Local) { self.local.scrub(removals) } else { Ok(()) }
     }
 
     /// The conversations whose rows are not what a replay gives. It writes nothing, anywhere.

@@ -43,6 +43,11 @@ pub(super) fn list(
     }
 }
 
+/// Fails unless the last rows show that the file is of this log's history.
+pub(super) fn check(views: &Views, rows: &RowFile) -> Result<(), Fault> {
+    feed::changes(views, &Recent::read(rows)?, Check::Thorough).map(drop)
+}
+
 fn catch_up(views: &Views, mut rows: RowFile, progress: &Progress) -> Result<Recent, Fault> {
     let recent = Recent::read(&rows)?;
     let changed = feed::changes(views, &recent, Check::Thorough)?;

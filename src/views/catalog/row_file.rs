@@ -6,7 +6,8 @@
 //!
 //! A conversation's later entry supersedes its earlier ones. Any prefix of the file is an earlier state of the
 //! catalog, so entries are never synced, and a reader takes those before the first bad frame. The second
-//! length lets it go backwards from the end too.
+//! length lets it go backwards from the end too. An entry that has been [wiped](RowFile::wipe) keeps its size, with
+//! zeros after its bincode.
 
 use std::cell::RefCell;
 use std::io;
@@ -15,7 +16,7 @@ use std::path::Path;
 use bincode::{Decode, Encode};
 
 use crate::fs::{File, Open};
-use crate::log::{StoreId, bytes};
+use crate::log::{Link, StoreId, bytes};
 use crate::projection::{Projection, Summary};
 use crate::views::directory::Views;
 use crate::views::feed::{Fault, Seen};
@@ -23,6 +24,8 @@ use crate::views::listing::Rank;
 
 const VERSION: u32 = 3;
 const LENGTH_BYTES: u64 = size_of::<u32>() as u64;
+/// The two lengths and the checksum.
+const FRAMING_BYTES: u64 = 3 * LENGTH_BYTES;
 /// The rows of a list mostly lie side by side, so one read around the first serves them all.
 const WINDOW_BYTES: u64 = 16 << 10;
 
@@ -45,6 +48,12 @@ pub(super) struct Entry {
 }
 
 impl Entry {
+    /// With no text and no hash of it. Its encoding is no longer than before.
+    fn wiped(mut self) -> Self {
+        self.seen.end = Link { position: self.seen.end.position, ..Link::default() };
+        Self { row: Row::Gone, ..self }
+    }
+
     fn highest_so_far(&self) -> Rank {
         if matches!(self.row, Row::Gone) { self.highest_before } else { self.highest_before.max(self.rank) }
     }
@@ -84,7 +93,7 @@ struct Window {
 
 pub(super) struct RowFile {
     file: Box<dyn File>,
-    /// Tells this file from every other that has had its name.
+    /// Tells this file from every other that has had its name, and from itself before a wipe.
     pub generation: u128,
     /// Where the first entry begins.
     pub start: u64,
@@ -96,8 +105,8 @@ fn header(views: &Views, generation: u128) -> Header {
     Header { version: VERSION, summary_version: Summary::VERSION, store: views.log.id(), generation }
 }
 
-fn push_frame(frames: &mut Vec<u8>, value: &impl Encode) -> io::Result<()> {
-    let body = bytes::with_crc(bytes::encode(value));
+fn push_frame(frames: &mut Vec<u8>, encoded: Vec<u8>) -> io::Result<()> {
+    let body = bytes::with_crc(encoded);
     let length = u32::try_from(body.len()).map_err(io::Error::other)?.to_le_bytes();
     frames.extend(length);
     frames.extend(body);
@@ -108,12 +117,19 @@ fn push_frame(frames: &mut Vec<u8>, value: &impl Encode) -> io::Result<()> {
 impl RowFile {
     pub fn create(views: &Views, path: &Path) -> io::Result<Self> {
         let file = views.fs.open(path, Open::Create)?;
-        let generation = uuid::Uuid::now_v7().as_u128();
+        let mut rows = Self { file, generation: 0, start: 0, len: 0, window: RefCell::default() };
+        rows.start = rows.write_new_header(views)?;
+        rows.len = rows.start;
+        Ok(rows)
+    }
+
+    /// After this no index fits the file. It gives the header's size, which is always the same.
+    fn write_new_header(&mut self, views: &Views) -> io::Result<u64> {
+        self.generation = uuid::Uuid::now_v7().as_u128();
         let mut frame = Vec::new();
-        push_frame(&mut frame, &header(views, generation))?;
-        file.write_at(&frame, 0)?;
-        let len = frame.len() as u64;
-        Ok(Self { file, generation, start: len, len, window: RefCell::default() })
+        push_frame(&mut frame, bytes::encode(&header(views, self.generation)))?;
+        self.file.write_at(&frame, 0)?;
+        Ok(frame.len() as u64)
     }
 
     /// `None` if there is none, or it is of another store or release.
@@ -164,7 +180,7 @@ impl RowFile {
     fn decode<T: Decode<()>>(&self, extent: Extent) -> io::Result<Option<T>> {
         self.with_bytes(extent, |frame| {
             let (length, rest) = frame.split_first_chunk::<{ LENGTH_BYTES as usize }>()?;
-            bytes::decode(bytes::checked(rest.strip_suffix(length)?)?)
+            bytes::decode_first(&mut bytes::checked(rest.strip_suffix(length)?)?)
         })
     }
 
@@ -190,12 +206,33 @@ impl RowFile {
         let mut frames = Vec::new();
         for entry in entries {
             let entry = Entry { highest_before: highest, ..entry };
-            push_frame(&mut frames, &entry)?;
+            push_frame(&mut frames, bytes::encode(&entry))?;
             highest = entry.highest_so_far();
         }
         self.file.write_at(&frames, self.len)?;
         self.len += frames.len() as u64;
         Ok(())
+    }
+
+    /// Durably turns the entries that are withdrawn, superseded ones too, into entries that tell nothing. It writes
+    /// no others, and cuts off what follows a bad frame.
+    pub fn wipe(&mut self, views: &Views, is_withdrawn: impl Fn(&Seen) -> bool) -> Result<(), Fault> {
+        self.write_new_header(views)?;
+        let mut offset = self.start;
+        // An entry begins with its `Seen`, and the rest need not be decoded.
+        while let Some((seen, extent)) = self.frame_at::<Seen>(offset)? {
+            if is_withdrawn(&seen) {
+                let mut encoded = bytes::encode(&self.entry(extent)?.wiped());
+                let room = extent.bytes - FRAMING_BYTES;
+                encoded.resize(room as usize, 0);
+                let mut frame = Vec::new();
+                push_frame(&mut frame, encoded)?;
+                self.file.write_at(&frame, offset)?;
+            }
+            offset = extent.end();
+        }
+        self.truncate(offset)?;
+        Ok(self.sync()?)
     }
 
     pub fn truncate(&mut self, len: u64) -> io::Result<()> {
