@@ -16,6 +16,7 @@ mod backlog;
 mod files;
 mod generation;
 mod hits;
+mod merging;
 mod pattern;
 mod ranking;
 mod request;

@@ -10,6 +10,7 @@ use tantivy::{Index, IndexWriter, TantivyDocument, Term};
 use super::backlog::{SearchBacklog, StaleConversation};
 use super::files::{IndexDirectory, META};
 use super::generation::Generation;
+use super::merging::UntilFull;
 use super::revision::{Document, IndexedConversation, Outdated, Reindexing};
 use super::schema::{self, COMMIT, CONVERSATION, FIRST, ID, IndexHeader, LAST, STATE, STATE_OF, TEXT};
 use crate::event::ConversationId;
@@ -61,7 +62,9 @@ impl<'a> Indexer<'a> {
     }
 
     fn start(&self, threads: usize) -> Result<IndexWriter, Fault> {
-        Ok(self.index.writer_with_num_threads(threads, threads * MEMORY_BYTES_PER_THREAD)?)
+        let writer = self.index.writer_with_num_threads(threads, threads * MEMORY_BYTES_PER_THREAD)?;
+        writer.set_merge_policy(Box::new(UntilFull(self.directory.clone())));
+        Ok(writer)
     }
 
     /// Indexes the backlog, and moves the cursor up to `settled`, if that is given.
