@@ -207,6 +207,106 @@ fn a_rewind_hides_and_a_fork_shows_however_far_back() {
 }
 
 #[test]
+fn forks_share_the_index_of_what_they_inherit_even_from_a_deleted_parent() {
+    let dir = tempdir().unwrap();
+    let store = Store::open(&dir).unwrap();
+    let words = |number| String::from_iter((0..200).map(|word| format!("w{number}x{word} ")));
+    add(&store, &Vec::from_iter((0..50).map(|number| say("c", &words(number)))));
+    let size = || {
+        index(&store);
+        store.compact().unwrap();
+        index(&store);
+        files(&dir.path().join("views/search")).iter().map(|it| it.metadata().unwrap().len()).sum::<u64>()
+    };
+    let alone = size();
+    let parent = store.conversation("c").unwrap();
+    let mut last = parent.clone();
+    for number in 0..10 {
+        parent.at(41 + number).fork(format!("star{number}")).unwrap();
+        last = last.fork(format!("chain{number}")).unwrap();
+        last.user("More").unwrap();
+    }
+    assert!(size() < alone * 2);
+    assert_eq!(found(&store, "w0x0").len(), 21);
+    parent.delete().unwrap();
+    assert!(size() < alone * 2);
+    assert_eq!([found(&store, "w0x0").len(), found(&store, "w48x0").len()], [20, 12]);
+    assert_eq!(store.verify_views().unwrap(), []);
+}
+
+/// Searches come before indexing, after it, and from a read-only store, while any of a family is changed or removed.
+#[test]
+fn a_shared_message_is_a_hit_in_just_the_forks_that_show_it() {
+    for seed in 0..2 {
+        let dir = tempdir().unwrap();
+        let (store, warnings) = open(dir.path());
+        let mut random = fastrand::Rng::with_seed(seed);
+        let lines = crate::chatter::edited_conversation("c", seed, 60);
+        add(&store, &Vec::from_iter(lines.iter().map(|line| Event::from_json(line).unwrap())));
+        let mut living = vec![store.conversation("c").unwrap()];
+        for step in 0..40 {
+            let chosen = random.usize(..living.len());
+            let chat = living[chosen].clone();
+            let messages = chat.transcript().all().unwrap();
+            let back = if random.bool() { 3 } else { usize::MAX };
+            let target = random.choice(Vec::from_iter(messages.iter().rev().take(back)));
+            let save = |id: &str| {
+                let parts = [json!({"type": "text", "text": format!("note w{step}w key{step}key")})];
+                let message = Json::of(&json!({"id": id, "role": "user", "parts": parts})).unwrap();
+                chat.record(ProviderMessage::new(Provider::AiSdk, message)).map(drop)
+            };
+            // The store refuses some of these, which is as good a step as any.
+            let _ = match (random.u8(..14), target) {
+                (0..2, _) => chat.fork(format!("f{step}")).map(|fork| living.push(fork)),
+                (2..4, Some(it)) => {
+                    chat.at(it.position).fork(format!("f{step}")).map(|fork| living.push(fork))
+                }
+                (4, Some(it)) => chat.rewind(&it.id).map(drop),
+                (5, Some(it)) => chat.hide(&it.id).map(drop),
+                (6, Some(it)) => save(&it.id),
+                (7, _) if living.len() > 2 => living.remove(chosen).delete().map(drop),
+                (8, _) => store.redact(&Redact::secrets((0..step).map(|it| format!("key{it}key")))).map(drop),
+                (9, _) => {
+                    chat.record(Meta::new().set("title", format!("title{step}")).set("odd", "yes")).map(drop)
+                }
+                _ => save(&format!("m{step}")),
+            };
+            match random.u8(..8) {
+                0 => drop(store.compact().unwrap()),
+                1..4 => index(&store),
+                4..6 => continue,
+                _ => {}
+            }
+
+            let reader = Store::options().read_only(true).open(&dir).unwrap();
+            let word = format!("w{}w", random.usize(..=step));
+            for (word, only_odd) in [("note", false), ("note", true), ("Done", false), (&word, false)] {
+                let mut expected = Vec::new();
+                for chat in &living {
+                    let is_odd = chat.summary().unwrap().labels.contains_key("odd");
+                    let shown = chat.transcript().all().unwrap().into_iter().filter(|message| {
+                        let json = serde_json::to_string(message).unwrap().replace("\\n", " ");
+                        (is_odd || !only_odd)
+                            && json.split(|it: char| !it.is_alphanumeric()).any(|it| it == word)
+                    });
+                    expected.extend(shown.map(|message| (chat.id().clone(), message.position)));
+                }
+                expected.sort();
+                let search = if only_odd { Search::new(word).label("odd", "yes") } else { Search::new(word) };
+                let hits = reader.search(&search.clone().limit(usize::MAX)).unwrap();
+                let mut hits =
+                    Vec::from_iter(hits.into_iter().map(|hit| (hit.conversation_id, hit.position)));
+                hits.sort();
+                assert_eq!(hits, expected, "seed {seed}, step {step}: {word}");
+                assert_eq!(reader.search(&search.limit(3)).unwrap().len(), expected.len().min(3));
+            }
+            assert_eq!(store.verify_views().unwrap(), [], "seed {seed}, step {step}");
+        }
+        assert_eq!(*warnings.lock().unwrap(), [""; 0]);
+    }
+}
+
+#[test]
 fn a_title_is_found_until_it_is_changed_or_removed() {
     let dir = tempdir().unwrap();
     let store = Store::open(&dir).unwrap();

@@ -23,7 +23,6 @@ pub(super) struct StaleConversation {
 }
 
 pub(super) struct SearchBacklog {
-    /// Last written last.
     pub changes: Vec<StaleConversation>,
     /// Those that were damaged when they were last read, and have not been written since.
     pub retries: Vec<StaleConversation>,
@@ -39,23 +38,25 @@ impl SearchBacklog {
         };
         let last_commit = changed.last().map_or(cursor, |(_, tip)| tip.stamp.commit);
         let mut damaged = BTreeSet::from_iter(generation.iter().flat_map(|it| &it.header.damaged));
+        let mut forgotten = BTreeSet::from_iter(generation.iter().flat_map(|it| &it.header.forgotten));
 
         let mut changes = Vec::new();
         for (conversation, tip) in changed {
             let before = generation.map(|it| it.indexed(&conversation)).transpose()?.flatten();
             // Where commits show out of order, the cursor lags, and the feed repeats some.
             if !before.as_ref().is_some_and(|it| it.seen.is_at(&tip)) {
-                // Of a damaged conversation, it has no message to go on from.
-                let was_damaged = damaged.remove(&conversation);
-                let before = if was_damaged { None } else { before };
+                // Of a damaged or forgotten conversation, it has no message to go on from.
+                let lacks_messages = damaged.remove(&conversation) || forgotten.remove(&conversation);
+                let before = if lacks_messages { None } else { before };
                 changes.push(StaleConversation { conversation, tip, before });
             }
         }
-        let mut retries = Vec::new();
-        for conversation in damaged {
+        let from_nothing = |conversation: &ConversationId| {
             let tip = views.log.tip(conversation)?.ok_or(Fault::Diverged)?;
-            retries.push(StaleConversation { conversation: conversation.clone(), tip, before: None });
-        }
+            Ok(StaleConversation { conversation: conversation.clone(), tip, before: None })
+        };
+        changes.extend(forgotten.into_iter().map(from_nothing).collect::<Result<Vec<_>, Fault>>()?);
+        let retries = damaged.into_iter().map(from_nothing).collect::<Result<_, Fault>>()?;
         Ok(Self { changes, retries, last_commit })
     }
 

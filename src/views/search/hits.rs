@@ -1,6 +1,6 @@
 //! Answering a search from the index and its backlog together.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 use super::backlog::SearchBacklog;
 use super::generation::Generation;
@@ -9,7 +9,7 @@ use super::ranking::{self, Ranked, Weights};
 use super::request::Hit;
 use super::revision::{self, MessageSpan, Outdated, Reindexing, Replayed};
 use super::snippet::Snippet;
-use super::{schema, text};
+use super::text;
 use crate::error::{Error, Result};
 use crate::event::ConversationId;
 use crate::log::History;
@@ -37,7 +37,7 @@ impl Finder<'_> {
         };
         let within = self.within.map(HashSet::<_>::from_iter);
         let mut ranked = Vec::new();
-        let mut all_outdated = Vec::new();
+        let mut all_outdated = HashMap::new();
         for change in backlog.changes.iter().chain(&backlog.retries) {
             let conversation = &change.conversation;
             if within.as_ref().is_some_and(|within| !within.contains(conversation)) {
@@ -47,11 +47,11 @@ impl Finder<'_> {
                 self.unless_lost(change.read(self.views, generation)?)
             else {
                 if change.before.is_some() {
-                    all_outdated.extend(schema::outdated_messages(conversation, &Outdated::All));
+                    all_outdated.insert(conversation, Outdated::All);
                 }
                 continue;
             };
-            all_outdated.extend(schema::outdated_messages(conversation, &outdated));
+            all_outdated.insert(conversation, outdated);
             for document in documents {
                 if let Some(found) = self.pattern.find_in(&document.text) {
                     let score = weights.score(self.pattern, &found);
@@ -63,7 +63,7 @@ impl Finder<'_> {
             }
         }
         if let Some(generation) = generation {
-            ranked.extend(generation.best(self.pattern, self.within, all_outdated, self.limit)?);
+            ranked.extend(generation.best(self.pattern, within.as_ref(), &all_outdated, self.limit)?);
         }
         ranking::keep_best(&mut ranked, self.limit);
         Ok(ranked)
@@ -98,7 +98,7 @@ impl Finder<'_> {
             return Ok(Some(hit));
         }
         // Seldom, events before a message decide what later ones do to it.
-        let whole = revision::replay_all(history)?;
+        let whole = revision::replay_up_to(history, history.end())?;
         Ok(self.hit_in(&whole, &history.conversation, span))
     }
 

@@ -10,12 +10,15 @@
 //! The second way writes nothing and takes no lock, so a search right after an append is quick. It is also how a
 //! read-only store is searched, and, with the whole log as the backlog, one whose index cannot be had.
 //!
-//! The index holds words and positions, but no text. Each hit is read from the log to make its snippet.
+//! The index holds words and positions, but no text. Each hit is read from the log to make its snippet. A message
+//! that forks share is indexed once, and [lent](loan) to them.
 
 mod backlog;
 mod files;
+mod forks;
 mod generation;
 mod hits;
+mod loan;
 mod merging;
 mod pattern;
 mod ranking;
@@ -239,7 +242,7 @@ impl SearchIndex {
         let mut false_entries = Vec::new();
         for (conversation, tip) in self.views.log.tips(Commit::default())? {
             if tip.stamp.commit > generation.header.cursor
-                || generation.header.damaged.contains(&conversation)
+                || generation.header.lacks_messages_of(&conversation)
             {
                 continue;
             }

@@ -14,6 +14,7 @@ use std::collections::BTreeSet;
 
 use bincode::{Decode, Encode};
 
+use super::loan::Loan;
 use super::text;
 use crate::error::Result;
 use crate::event::{Body, ConversationId, EventId, Key, Position, Record, Space};
@@ -30,14 +31,20 @@ const MOST_TAIL_MESSAGES: usize = 64;
 pub(super) struct IndexedConversation {
     pub seen: Seen,
     pub line_bytes: u64,
-    /// Where the tail begins.
-    tail_start: Position,
-    /// The positions that made the tail's messages.
-    tail: Vec<Position>,
-    /// How many messages come before them.
-    earlier: u64,
+    tail: Tail,
     /// The position that set the `title` label, which is indexed as a message is.
     title: Option<Position>,
+    pub loan: Option<Loan>,
+}
+
+/// A conversation's last few messages.
+#[derive(Default, Encode, Decode)]
+pub(super) struct Tail {
+    pub start: Position,
+    /// The positions that made them.
+    messages: Vec<Position>,
+    /// How many messages come before them.
+    pub earlier: u64,
 }
 
 /// Where a message's events lie. The first made it, and names it within its conversation.
@@ -61,6 +68,19 @@ pub(super) enum Outdated {
     These(BTreeSet<Position>),
 }
 
+impl Outdated {
+    pub fn includes(&self, message: Position) -> bool {
+        match self {
+            Self::All => true,
+            Self::These(messages) => messages.contains(&message),
+        }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        matches!(self, Self::These(messages) if messages.is_empty())
+    }
+}
+
 pub(super) struct Reindexing {
     pub outdated: Outdated,
     pub documents: Vec<Document>,
@@ -73,8 +93,13 @@ pub(super) struct Replayed {
     pub transcript: Transcript,
     /// The last of them that set or removed the title.
     pub title: Option<TitleChange>,
+    /// The first of them, or 0 if they begin with the conversation.
+    pub start: Position,
+    /// How many messages come before them, if it began at a tail.
+    pub earlier: u64,
 }
 
+#[derive(Clone)]
 pub(super) struct TitleChange {
     pub position: Position,
     pub event_id: EventId,
@@ -82,6 +107,28 @@ pub(super) struct TitleChange {
 }
 
 impl Replayed {
+    /// Takes the records after `after`, up to and including `last`.
+    pub fn read(&mut self, history: &mut History, after: Position, last: Position) -> Result<()> {
+        history.replay(after, last, |record| self.apply(record))
+    }
+
+    pub fn spans(&self) -> impl Iterator<Item = MessageSpan> {
+        self.transcript.traced_messages().map(|(message, last)| MessageSpan { first: message.position, last })
+    }
+
+    pub fn tail(&self) -> Tail {
+        let newest = Vec::from_iter(self.transcript.messages().rev().take(MOST_TAIL_MESSAGES));
+        let up_to_oldest_open =
+            newest.iter().rposition(|message| awaits_more(message)).map_or(0, |index| index + 1);
+        let length = up_to_oldest_open.max(FEWEST_TAIL_MESSAGES);
+        let messages = Vec::from_iter(newest.iter().take(length).rev().map(|message| message.position));
+        Tail {
+            start: if messages.len() < length { self.start.max(Position::ZERO.next()) } else { messages[0] },
+            earlier: self.earlier + (self.transcript.len() - messages.len()) as u64,
+            messages,
+        }
+    }
+
     fn apply(&mut self, record: &Record) {
         self.transcript.apply(record);
         if let Body::Meta(meta) = record.event.body()
@@ -94,15 +141,25 @@ impl Replayed {
 }
 
 pub(super) fn replay(history: &mut History, first: Position, last: Position) -> Result<Replayed> {
-    let mut replayed = Replayed { transcript: Transcript::midway(), title: None };
-    history.replay(first.previous(), last, |record| replayed.apply(record))?;
+    let mut replayed = Replayed { transcript: Transcript::midway(), start: first, ..Replayed::default() };
+    replayed.read(history, first.previous(), last)?;
     Ok(replayed)
 }
 
-pub(super) fn replay_all(history: &mut History) -> Result<Replayed> {
+pub(super) fn replay_up_to(history: &mut History, last: Position) -> Result<Replayed> {
     let mut replayed = Replayed::default();
-    history.replay(Position::ZERO, history.end(), |record| replayed.apply(record))?;
+    replayed.read(history, Position::ZERO, last)?;
     Ok(replayed)
+}
+
+impl Tail {
+    /// Replays it up to where it was noted. `None` if that gives other messages, since many of its events could have
+    /// belonged to an earlier one.
+    pub fn replay(&self, history: &mut History, end: Position) -> Result<Option<Replayed>> {
+        let replayed = replay(history, self.start, end)?;
+        let is_as_noted = replayed.spans().map(|span| span.first).eq(self.messages.iter().copied());
+        Ok(is_as_noted.then_some(Replayed { earlier: self.earlier, ..replayed }))
+    }
 }
 
 impl Reindexing {
@@ -113,49 +170,50 @@ impl Reindexing {
         before: Option<&IndexedConversation>,
         may_have_id: impl Fn(Key) -> bool,
     ) -> Result<Self> {
+        let (conversation, tip, end) = (history.conversation.clone(), history.tip.clone(), history.end());
         let Some(before) = before else {
-            let whole = replay_all(&mut history)?;
-            return Ok(Self::anew(&history, whole, Outdated::These(BTreeSet::new())));
+            return Ok(Self::anew(&conversation, &tip, &replay_up_to(&mut history, end)?, None));
         };
-        if before.seen.is_withdrawn_by(&history.tip) || !history.contains(before.seen.end)? {
-            let whole = replay_all(&mut history)?;
-            return Ok(Self::anew(&history, whole, Outdated::All));
+        let in_place_of_all =
+            |whole| Self { outdated: Outdated::All, ..Self::anew(&conversation, &tip, &whole, None) };
+        if before.seen.is_withdrawn_by(&tip) || !history.contains(before.seen.end)? {
+            return replay_up_to(&mut history, end).map(in_place_of_all);
         }
 
         let seen = before.seen.end.position;
-        let mut tail = replay(&mut history, before.tail_start, seen)?;
-        // Many of those events could have belonged to an earlier message. The index knows whether they did.
-        let positions = tail.transcript.messages().map(|message| message.position);
-        let is_as_indexed = positions.eq(before.tail.iter().copied());
-        history.replay(seen, history.end(), |record| tail.apply(record))?;
-        if is_as_indexed && tail.transcript.is_exact_after(seen, may_have_id) {
-            let indexed =
-                IndexedConversation::new(&history, &tail.transcript, before.tail_start, before.earlier);
-            return Ok(Self::since(before, tail, indexed));
+        if let Some(mut tail) = before.tail.replay(&mut history, seen)? {
+            tail.read(&mut history, seen, end)?;
+            if tail.transcript.is_exact_after(seen, may_have_id) {
+                return Ok(Self::since(before, &tip, &tail));
+            }
         }
-        let whole = replay_all(&mut history)?;
+        let whole = replay_up_to(&mut history, end)?;
         // A hidden message never comes back, so as many as before are the same as before.
-        let earlier =
-            whole.transcript.messages().take_while(|message| message.position < before.tail_start).count();
-        if earlier as u64 != before.earlier {
-            return Ok(Self::anew(&history, whole, Outdated::All));
+        let earlier = whole.spans().take_while(|span| span.first < before.tail.start).count();
+        if earlier as u64 != before.tail.earlier {
+            return Ok(in_place_of_all(whole));
         }
-        let indexed = IndexedConversation::new(&history, &whole.transcript, Position::ZERO.next(), 0);
-        Ok(Self::since(before, whole, indexed))
+        Ok(Self::since(before, &tip, &whole))
     }
 
-    fn anew(history: &History, Replayed { transcript, title }: Replayed, outdated: Outdated) -> Self {
-        let documents =
-            transcript.traced_messages().map(|(message, last)| Document::new(message, last)).collect();
-        let indexed = IndexedConversation::new(history, &transcript, Position::ZERO.next(), 0);
-        Self { outdated, documents, indexed }.with_title(title)
+    /// For a conversation of which the index has nothing. What was not replayed must be borrowed.
+    pub fn anew(conversation: &ConversationId, tip: &Tip, replayed: &Replayed, loan: Option<Loan>) -> Self {
+        assert!(replayed.earlier == 0 || loan.is_some(), "no message is left out");
+        let is_borrowed = |message: &Message| loan.as_ref().is_some_and(|loan| loan.covers(message.position));
+        let held = replayed.transcript.traced_messages().filter(|(message, _)| !is_borrowed(message));
+        let documents = held.map(|(message, last)| Document::new(message, last)).collect();
+        let indexed =
+            IndexedConversation { loan, ..IndexedConversation::new(conversation, tip, replayed.tail()) };
+        Self { outdated: Outdated::These(BTreeSet::new()), documents, indexed }
+            .with_title(replayed.title.as_ref())
     }
 
-    fn since(before: &IndexedConversation, replayed: Replayed, mut indexed: IndexedConversation) -> Self {
-        let Replayed { transcript, title } = replayed;
+    fn since(before: &IndexedConversation, tip: &Tip, replayed: &Replayed) -> Self {
+        let Replayed { transcript, title, .. } = replayed;
+        let mut indexed = IndexedConversation::new(&before.seen.conversation, tip, replayed.tail());
         let seen = before.seen.end.position;
         // Those of the old tail that are not met again have been hidden.
-        let mut outdated = BTreeSet::from_iter(before.tail.iter().copied());
+        let mut outdated = BTreeSet::from_iter(before.tail.messages.iter().copied());
         let mut documents = Vec::new();
         for (message, last) in transcript.traced_messages() {
             if last <= seen {
@@ -167,7 +225,8 @@ impl Reindexing {
             }
             documents.push(Document::new(message, last));
         }
-        let new_title = title.filter(|title| title.position > seen);
+        indexed.loan = before.loan.clone().map(|loan| loan.without(&outdated));
+        let new_title = title.as_ref().filter(|title| title.position > seen);
         match new_title {
             Some(_) => outdated.extend(before.title),
             None => indexed.title = before.title,
@@ -175,10 +234,10 @@ impl Reindexing {
         Self { outdated: Outdated::These(outdated), documents, indexed }.with_title(new_title)
     }
 
-    fn with_title(mut self, change: Option<TitleChange>) -> Self {
-        if let Some(TitleChange { position, text: Some(title), .. }) = change {
+    fn with_title(mut self, change: Option<&TitleChange>) -> Self {
+        if let Some(&TitleChange { position, text: Some(ref title), .. }) = change {
             let span = MessageSpan { first: position, last: position };
-            self.documents.push(Document { span, id: None, text: text::of_title(&title) });
+            self.documents.push(Document { span, id: None, text: text::of_title(title) });
             self.indexed.title = Some(position);
         }
         self
@@ -196,34 +255,13 @@ impl Document {
 }
 
 impl IndexedConversation {
-    /// For a conversation that is damaged. It keeps the feed from bringing it again and again.
-    pub fn without_messages(conversation: &ConversationId, tip: &Tip) -> Self {
-        let seen = Seen::at(conversation, tip);
-        Self {
-            seen,
-            line_bytes: tip.line_bytes,
-            tail_start: Position::ZERO,
-            tail: Vec::new(),
-            earlier: 0,
-            title: None,
-        }
+    fn new(conversation: &ConversationId, tip: &Tip, tail: Tail) -> Self {
+        Self { tail, line_bytes: tip.line_bytes, ..Self::without_messages(Seen::at(conversation, tip)) }
     }
 
-    /// `transcript` begins at `start`, and `earlier` messages come before it.
-    fn new(history: &History, transcript: &Transcript, start: Position, earlier: u64) -> Self {
-        let newest = Vec::from_iter(transcript.messages().rev().take(MOST_TAIL_MESSAGES));
-        let up_to_oldest_open =
-            newest.iter().rposition(|message| awaits_more(message)).map_or(0, |index| index + 1);
-        let length = up_to_oldest_open.max(FEWEST_TAIL_MESSAGES);
-        let tail = Vec::from_iter(newest.iter().take(length).rev().map(|message| message.position));
-        Self {
-            seen: Seen::at(&history.conversation, &history.tip),
-            line_bytes: history.tip.line_bytes,
-            tail_start: if tail.len() < length { start } else { tail[0] },
-            earlier: earlier + (transcript.len() - tail.len()) as u64,
-            tail,
-            title: None,
-        }
+    /// For a conversation that is damaged or forgotten. It keeps the feed from bringing it again and again.
+    pub fn without_messages(seen: Seen) -> Self {
+        Self { seen, line_bytes: 0, tail: Tail::default(), title: None, loan: None }
     }
 }
 

@@ -3,7 +3,9 @@
 //! | One for each | Is found by | Stores |
 //! |---|---|---|
 //! | message, or title | its words; its conversation and position; a hash of its ID | where its events are, but not its text |
-//! | conversation | its ID; its last commit | how far it is indexed: an `IndexedConversation` |
+//! | conversation | its ID; its last commit; the two sides of its [loan](super::loan) | how far it is indexed: an `IndexedConversation` |
+
+use std::collections::BTreeSet;
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
@@ -24,7 +26,7 @@ use crate::projection::{Projection, Transcript};
 use crate::views::feed::{Fault, Seen};
 
 /// Raise it when the fields, the words or the text of a message change. An index of another version is made again.
-const VERSION: u32 = 3;
+const VERSION: u32 = 4;
 const TOKENIZER: &str = "words";
 
 pub(super) const TEXT: Field = Field::from_field_id(0);
@@ -35,6 +37,8 @@ pub(super) const STATE_OF: Field = Field::from_field_id(4);
 pub(super) const COMMIT: Field = Field::from_field_id(5);
 pub(super) const STATE: Field = Field::from_field_id(6);
 pub(super) const ID: Field = Field::from_field_id(7);
+pub(super) const BORROWER: Field = Field::from_field_id(8);
+pub(super) const LENDER: Field = Field::from_field_id(9);
 pub(super) const COMMIT_NAME: &str = "commit";
 
 impl From<TantivyError> for Fault {
@@ -55,12 +59,14 @@ fn schema() -> Schema {
         schema.add_text_field("conversation", indexed_as(id.clone()).set_stored()),
         schema.add_u64_field("first", NumericOptions::default().set_indexed().set_stored()),
         schema.add_u64_field("last", STORED),
-        schema.add_text_field("state_of", indexed_as(id)),
+        schema.add_text_field("state_of", indexed_as(id.clone())),
         schema.add_u64_field(COMMIT_NAME, FAST),
         schema.add_bytes_field("state", STORED),
         schema.add_u64_field("id", NumericOptions::default().set_indexed()),
+        schema.add_text_field("borrower", indexed_as(id.clone())),
+        schema.add_text_field("lender", indexed_as(id)),
     ];
-    assert_eq!(fields, [TEXT, CONVERSATION, FIRST, LAST, STATE_OF, COMMIT, STATE, ID]);
+    assert_eq!(fields, [TEXT, CONVERSATION, FIRST, LAST, STATE_OF, COMMIT, STATE, ID, BORROWER, LENDER]);
     schema.build()
 }
 
@@ -113,7 +119,9 @@ pub(super) struct IndexHeader {
     /// The last written of the conversations that it has taken in, even if that one is gone.
     pub newest: Option<Seen>,
     /// Those that could not be read. Each search tries again.
-    pub damaged: Vec<ConversationId>,
+    pub damaged: BTreeSet<ConversationId>,
+    /// Those whose messages went with a lender's. The feed does not bring them again.
+    pub forgotten: BTreeSet<ConversationId>,
 }
 
 fn label(store: StoreId) -> String {
@@ -121,6 +129,11 @@ fn label(store: StoreId) -> String {
 }
 
 impl IndexHeader {
+    /// Whether a conversation has an entry that says only how far it was seen.
+    pub fn lacks_messages_of(&self, conversation: &ConversationId) -> bool {
+        self.damaged.contains(conversation) || self.forgotten.contains(conversation)
+    }
+
     pub fn to_payload(&self, store: StoreId) -> String {
         label(store) + &BASE64_STANDARD.encode(bytes::encode(self))
     }

@@ -1,6 +1,7 @@
 //! Changing the search index. The caller holds the view's lock.
 
-use std::collections::HashSet;
+use std::collections::btree_map::Entry;
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::io::ErrorKind;
 use std::thread::available_parallelism;
 
@@ -9,15 +10,19 @@ use tantivy::{Index, IndexWriter, TantivyDocument, Term};
 
 use super::backlog::{SearchBacklog, StaleConversation};
 use super::files::{IndexDirectory, META};
+use super::forks::{self, Forks};
 use super::generation::Generation;
+use super::loan;
 use super::merging::UntilFull;
 use super::revision::{Document, IndexedConversation, Outdated, Reindexing};
-use super::schema::{self, COMMIT, CONVERSATION, FIRST, ID, IndexHeader, LAST, STATE, STATE_OF, TEXT};
+use super::schema::{
+    self, BORROWER, COMMIT, CONVERSATION, FIRST, ID, IndexHeader, LAST, LENDER, STATE, STATE_OF, TEXT,
+};
 use crate::event::ConversationId;
 use crate::fs::unless;
-use crate::log::{Commit, Progress, bytes};
+use crate::log::{Commit, Progress, Tip, bytes};
 use crate::views::directory::Views;
-use crate::views::feed::{Fault, Reading, Seen};
+use crate::views::feed::{Coverage, Fault, Reading, Seen};
 
 const MOST_THREADS: usize = 4;
 /// A thread writes a segment when its part of the index has grown to this.
@@ -79,51 +84,131 @@ impl<'a> Indexer<'a> {
         let cores = available_parallelism().map_or(1, usize::from).min(MOST_THREADS);
         let writer = self.start(((total / LINE_BYTES_PER_THREAD) as usize).clamp(1, cores))?;
 
-        // Every conversation that was damaged is in the backlog, and says so again if it still is.
-        let had_state = HashSet::<_>::from_iter(std::mem::take(&mut self.header.damaged));
         let mut done = 0;
+        let mut report = |tip: &Tip| {
+            done = total.min(done + tip.line_bytes);
+            progress(done, total);
+        };
+
+        // A fork that starts from nothing comes last, so that it can borrow from the others as they are then.
+        let mut forks = Forks::new();
+        let mut broken = BTreeSet::new();
         for change in changes() {
             let StaleConversation { conversation, tip, before } = change;
-            if before.is_some() || had_state.contains(conversation) {
-                writer.delete_term(Term::from_field_text(STATE_OF, conversation.as_str()));
-            }
-            match change.read(self.views, self.generation)? {
-                Reading::Read(Reindexing { outdated, documents, indexed }) => {
-                    remove_messages(&writer, conversation, &outdated)?;
-                    for document in documents {
-                        writer.add_document(message(conversation, document))?;
-                    }
-                    writer.add_document(state(&indexed))?;
+            let can_go_on = before.as_ref().is_some_and(|before| !before.seen.is_withdrawn_by(tip));
+            let is_fork = forks::inherits(tip);
+            let reading =
+                (can_go_on || !is_fork).then(|| change.read(self.views, self.generation)).transpose()?;
+            let outdated = match &reading {
+                Some(Reading::Read(reindexing)) => &reindexing.outdated,
+                _ => &Outdated::All,
+            };
+            let starts_anew = is_fork && matches!(outdated, Outdated::All);
+            self.remove(&writer, conversation, before.is_some(), outdated, &mut broken)?;
+            match reading {
+                Some(reading) if !starts_anew => {
+                    self.put(&writer, conversation, tip, reading)?;
+                    report(tip);
                 }
-                Reading::Gone if before.is_none() => {}
-                Reading::Gone => remove_messages(&writer, conversation, &Outdated::All)?,
-                Reading::Damaged(_) => {
-                    remove_messages(&writer, conversation, &Outdated::All)?;
-                    writer.add_document(state(&IndexedConversation::without_messages(conversation, tip)))?;
-                    self.header.damaged.push(conversation.clone());
-                }
+                _ => drop(forks.insert(conversation.clone(), tip.clone())),
             }
-            done += tip.line_bytes;
-            progress(done, total);
         }
-
-        if let Some(last) = backlog.changes.last()
-            && self.header.newest.as_ref().is_none_or(|newest| newest.stamp.commit < last.tip.stamp.commit)
-        {
-            self.header.newest = Some(Seen::at(&last.conversation, &last.tip));
+        for borrower in broken {
+            remove_conversation(&writer, &borrower)?;
+            if let Entry::Vacant(entry) = forks.entry(borrower) {
+                let tip = self.views.log.tip(entry.key())?.ok_or(Fault::Diverged)?;
+                entry.insert(tip);
+            }
+        }
+        if !forks.is_empty() {
+            let taken_in = HashMap::<_, _>::from_iter(changes().map(|it| (&it.conversation, &it.tip)));
+            let (views, generation, damaged) = (self.views, self.generation, self.header.damaged.clone());
+            let indexed_end = |conversation: &ConversationId, tip: &Tip| {
+                let seen = match (taken_in.get(conversation), generation) {
+                    _ if damaged.contains(conversation) => None,
+                    (Some(taken_in), _) => Some(Seen::at(conversation, taken_in)),
+                    (None, Some(generation)) => generation.seen(conversation)?,
+                    (None, None) => None,
+                };
+                Ok(seen.filter(|seen| !seen.is_withdrawn_by(tip)).map(|seen| seen.end.position))
+            };
+            forks::read(views, &forks, indexed_end, |conversation, tip, reading| {
+                report(tip);
+                self.put(&writer, conversation, tip, reading)
+            })?;
         }
         self.header.cursor = self.header.cursor.max(settled.unwrap_or_default());
         self.commit(writer)
     }
 
-    /// Removes conversations. The cursor stays, so the feed brings them again as they are now.
-    pub fn forget(&mut self, conversations: &[&ConversationId]) -> Result<(), Fault> {
-        let writer = self.start(1)?;
-        for conversation in conversations {
+    /// Removes a conversation's entry and its outdated messages, and adds to `broken` whoever borrows one of those.
+    fn remove(
+        &self,
+        writer: &IndexWriter,
+        conversation: &ConversationId,
+        has_messages: bool,
+        outdated: &Outdated,
+        broken: &mut BTreeSet<ConversationId>,
+    ) -> Result<(), Fault> {
+        if has_messages || self.header.lacks_messages_of(conversation) {
             writer.delete_term(Term::from_field_text(STATE_OF, conversation.as_str()));
-            remove_messages(&writer, conversation, &Outdated::All)?;
         }
-        self.header.damaged.retain(|damaged| !conversations.contains(&damaged));
+        if let Some(generation) = self.generation.filter(|_| has_messages && !outdated.is_empty()) {
+            remove_messages(writer, conversation, outdated)?;
+            loan::note_broken(generation, conversation, outdated, broken)?;
+        }
+        Ok(())
+    }
+
+    fn put(
+        &mut self,
+        writer: &IndexWriter,
+        conversation: &ConversationId,
+        tip: &Tip,
+        reading: Reading<Reindexing>,
+    ) -> Result<(), Fault> {
+        let seen = Seen::at(conversation, tip);
+        self.header.damaged.remove(conversation);
+        self.header.forgotten.remove(conversation);
+        if self.header.newest.as_ref().is_none_or(|newest| newest.stamp.commit < tip.stamp.commit) {
+            self.header.newest = Some(seen.clone());
+        }
+        match reading {
+            Reading::Read(Reindexing { documents, indexed, .. }) => {
+                for document in documents {
+                    writer.add_document(message(conversation, document))?;
+                }
+                writer.add_document(state(&indexed))?;
+            }
+            Reading::Gone => {}
+            Reading::Damaged(_) => {
+                writer.add_document(state(&IndexedConversation::without_messages(seen)))?;
+                self.header.damaged.insert(conversation.clone());
+            }
+        }
+        Ok(())
+    }
+
+    /// Removes conversations. The cursor stays, so the feed brings them again as they are now. Whoever borrows from
+    /// them is removed too, and noted in the header.
+    pub fn forget(&mut self, conversations: &[&ConversationId]) -> Result<(), Fault> {
+        let Some(generation) = self.generation else { return Ok(()) };
+        let writer = self.start(1)?;
+        let mut broken = BTreeSet::new();
+        for conversation in conversations {
+            remove_conversation(&writer, conversation)?;
+            loan::note_broken(generation, conversation, &Outdated::All, &mut broken)?;
+        }
+        for conversation in conversations {
+            broken.remove(*conversation);
+            self.header.damaged.remove(*conversation);
+        }
+        for borrower in broken {
+            let Some(seen) = generation.seen(&borrower)? else { continue };
+            remove_conversation(&writer, &borrower)?;
+            writer.add_document(state(&IndexedConversation::without_messages(seen)))?;
+            self.header.forgotten.insert(borrower);
+        }
         self.commit(writer)
     }
 
@@ -166,6 +251,11 @@ impl<'a> Indexer<'a> {
     }
 }
 
+fn remove_conversation(writer: &IndexWriter, conversation: &ConversationId) -> Result<(), Fault> {
+    writer.delete_term(Term::from_field_text(STATE_OF, conversation.as_str()));
+    remove_messages(writer, conversation, &Outdated::All)
+}
+
 fn remove_messages(
     writer: &IndexWriter,
     conversation: &ConversationId,
@@ -194,6 +284,10 @@ fn state(indexed: &IndexedConversation) -> TantivyDocument {
     let mut document = TantivyDocument::new();
     document.add_text(STATE_OF, indexed.seen.conversation.as_str());
     document.add_u64(COMMIT, indexed.seen.stamp.commit.0);
+    if let Some(loan) = &indexed.loan {
+        document.add_text(BORROWER, indexed.seen.conversation.as_str());
+        document.add_text(LENDER, loan.lender.as_str());
+    }
     document.add_bytes(STATE, &bytes::encode(indexed));
     document
 }
