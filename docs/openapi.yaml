@@ -306,6 +306,32 @@ paths:
         "204": { description: "The conversation was erased, and the client has had its last event." }
         default: { $ref: "#/components/responses/Error" }
 
+  /v1/changes:
+    get:
+      operationId: changes
+      tags: [Following]
+      summary: Get what has happened to all conversations, and then each new change
+      parameters:
+        - { name: after, in: query, description: Begin after this cursor., schema: { type: string } }
+        - name: follow
+          in: query
+          description: With `false`, the stream ends with the cursor at which it has caught up.
+          schema: { type: boolean, default: true }
+        - name: Last-Event-ID
+          in: header
+          description: It takes the place of `after`. A browser's `EventSource` sends it when it reconnects.
+          schema: { type: string }
+      responses:
+        "200":
+          description: |
+            Server-sent events, each with a `Change` as its `data`. A cursor is also its event's `id`. After a failure,
+            the stream ends with one of the type `error`, whose `data` is an `Error`.
+          content:
+            text/event-stream:
+              schema: { type: string }
+              x-data: { $ref: "#/components/schemas/Change" }
+        default: { $ref: "#/components/responses/Error" }
+
   /v1/conversations/{id}/stream:
     parameters: [$ref: "#/components/parameters/id"]
     get:
@@ -952,6 +978,30 @@ components:
       properties: { format: { type: string }, value: {} }
 
     # Events. `events.md` has their rules.
+
+    Change:
+      oneOf:
+        - description: Store the event under its conversation and position. It may have come before.
+          type: object
+          required: [type, conversationId, position, event]
+          properties:
+            type: { const: record }
+            conversationId: { $ref: "#/components/schemas/ConversationId" }
+            position: { $ref: "#/components/schemas/Count" }
+            event: { $ref: "#/components/schemas/Event" }
+        - description: Drop all that you have of the conversation. What remains of it follows as records.
+          type: object
+          required: [type, conversationId, reason]
+          properties:
+            type: { const: reset }
+            conversationId: { $ref: "#/components/schemas/ConversationId" }
+            reason: { enum: [deleted, erased, redacted, restored] }
+        - description: Save the cursor together with what you have done.
+          type: object
+          required: [type, cursor]
+          properties:
+            type: { const: cursor }
+            cursor: { type: string, maxLength: 256 }
 
     Event:
       type: object

@@ -25,6 +25,9 @@ pub enum Error {
     /// These living forks share events with a conversation that was to be erased. Nothing was erased.
     #[error("living forks share its events: {}", names(.0))]
     HasForks(Vec<ConversationId>),
+    /// The feed cannot go on from this cursor. Drop all that was built from it, and start again.
+    #[error("the cursor cannot be honoured: {0}")]
+    CursorInvalid(CursorFault),
     /// There is no store at this place, and none was to be created.
     #[error("there is no store at {0}")]
     NoStore(String),
@@ -75,6 +78,7 @@ impl Error {
             Self::NotFound(_) => "not_found",
             Self::Erased(_) => RefusalCode::ConversationErased.as_str(),
             Self::HasForks(_) => "has_forks",
+            Self::CursorInvalid(_) => "cursor_invalid",
             Self::NoStore(_) => "no_store",
             Self::Unusable { .. } => "unusable",
             Self::Unsupported(_) => "unsupported",
@@ -114,6 +118,18 @@ impl Error {
     pub(crate) fn unusable(path: &Path, reason: impl Into<String>) -> Self {
         Self::Unusable { place: path.display().to_string(), reason: reason.into() }
     }
+}
+
+/// What is wrong with a cursor of [`Store::changes`](crate::Store::changes).
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum CursorFault {
+    /// It is another store's or another scope's, or no cursor at all.
+    #[error("it is not one of this store")]
+    Foreign,
+    /// A restore or a failover has taken events that came before it.
+    #[error("the store has been restored or has failed over, and may lack events that came before it")]
+    Lost,
 }
 
 /// Why the outcome of a write is unknown.

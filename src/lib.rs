@@ -42,6 +42,7 @@
 //! | Add events that were made elsewhere | [`Event`] and its [vocabulary](event), [`Store::append`], [`Conversation::append_batch`], [`Import`] |
 //! | Bring in other programs' histories | [`Store::import`] |
 //! | Compute a view of your own | [`Projection`], [`Conversation::project`] |
+//! | Feed a warehouse or an index, or keep a copy | [`Store::changes`], [`Store::sync`], [`Watch`] |
 //! | Remove a conversation or a secret | [`Store::delete`], [`Store::expire`], [`Store::erase`], [`Store::redact`] |
 //! | Verify or back up a store | [`Audit`], [`Store::backup`] |
 //! | Test events with no store | [`Lifecycle`], [`Transcript`], [`Context::of`] |
@@ -53,6 +54,7 @@
 //! | `tokio` | Reads and writes that you await, and following as a `Stream`: `Conversation::to_async` |
 //! | `postgres` | The same store in PostgreSQL: `Options::connect` |
 //! | `search` | Finding messages by their words: `Store::search` |
+//! | `tables` | The store as SQL tables, in a SQLite file: `Store::tables` |
 //! | `opencode` | Importing opencode's SQLite database |
 //! | `zip` | Importing the exports of ChatGPT and claude.ai without unpacking them |
 //! | `cli` (default) | The `chatledger` binary, and all of the above |
@@ -89,13 +91,15 @@ mod projection;
 #[cfg(any(test, fuzzing))]
 mod simulation;
 mod store;
+#[cfg(feature = "tables")]
+mod tables;
 #[cfg(feature = "cli")]
 #[doc(hidden)]
 pub mod viewer;
 mod views;
 
 pub use context::{Context, ContextOptions, PendingCall, Repair, Thinking};
-pub use error::{Damage, Doubt, Error, Result};
+pub use error::{CursorFault, Damage, Doubt, Error, Result};
 #[doc(inline)]
 pub use event::{ConversationId, Event, EventId, Position, ProviderMessage, Record, Refusal, RefusalCode};
 // These are documented in their module, so that the front page shows what a newcomer needs.
@@ -106,22 +110,24 @@ pub use json::{Json, Text};
 pub use lifecycle::{Lifecycle, Outcome, Receipt};
 pub use message::{Approval, ApprovalStatus, Attachment, Host, Provider, RepairKind, Tokens, ToolOutput};
 pub use projection::{
-    ConversationEvent, ConversationEventKind, Message, MessageKind, Part, Passage, Projection, Reply, Status,
-    Summary, Timeline, Times, ToolState, ToolStatus, ToolUse, Transcript,
+    ConversationEvent, ConversationEventKind, Message, MessageKind, Part, Passage, Projection, Reply,
+    Request, Requests, Status, Summary, Timeline, Times, ToolState, ToolStatus, ToolUse, Transcript,
 };
 #[cfg(fuzzing)]
 pub use simulation::fuzz;
 #[cfg(feature = "tokio")]
 pub use store::Async;
 pub use store::{
-    Anchor, Audit, Blocking, Call, CallRef, Conversation, ConversationSize, Erasure, Expect, Expiry, Follow,
-    Item, Items, LiveReply, Mode, OnRefusal, OpenCall, OpenRun, Options, Pages, Pending, Problem, Proof,
-    Redact, RedactionReport, Report, Run, State, StateEntry, Stats, Store,
+    Anchor, Audit, Blocking, Call, CallRef, Change, Changes, Conversation, ConversationSize, Erasure, Expect,
+    Expiry, Follow, Item, Items, LiveReply, Mode, OnRefusal, OpenCall, OpenRun, Options, Pages, Pending,
+    Problem, Proof, Redact, RedactionReport, Report, Run, State, StateEntry, Stats, Store, SyncReport, Watch,
 };
 pub use store::{StreamRecorder, StreamedCall, StreamedReply};
+#[cfg(feature = "tables")]
+pub use tables::TablesReport;
 #[cfg(feature = "search")]
 pub use views::{Hit, Search};
-pub use views::{Listing, Query};
+pub use views::{Listing, Query, ResetReason};
 
 /// The programs in the manual are tests too.
 ///
@@ -145,9 +151,11 @@ pub use views::{Listing, Query};
 #[doc = include_str!("../docs/auditing.md")]
 #[doc = include_str!("../docs/chats.md")]
 #[doc = include_str!("../docs/context.md")]
+#[doc = include_str!("../docs/copies.md")]
 #[doc = include_str!("../docs/deleting.md")]
 #[doc = include_str!("../docs/editing.md")]
 #[doc = include_str!("../docs/events.md")]
+#[doc = include_str!("../docs/feed.md")]
 #[doc = include_str!("../docs/postgres.md")]
 #[doc = include_str!("../docs/projections.md")]
 #[doc = include_str!("../docs/recording.md")]

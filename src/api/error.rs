@@ -103,7 +103,7 @@ impl From<Error> for ApiError {
             Error::Refused(refusal) => return refusal.into(),
             Error::NotFound(_) | Error::NoStore(_) => ErrorKind::NotFound,
             Error::Erased(_) => ErrorKind::Erased,
-            Error::HasForks(_) => ErrorKind::Conflict,
+            Error::HasForks(_) | Error::CursorInvalid(_) => ErrorKind::Conflict,
             Error::Unusable { .. } => ErrorKind::Invalid,
             Error::Unsupported(_) => ErrorKind::Unsupported,
             Error::Damaged(_) => ErrorKind::Damaged,

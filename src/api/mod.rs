@@ -25,6 +25,7 @@
 mod append;
 mod calls;
 mod conversation;
+mod copies;
 mod edit;
 mod error;
 mod evidence;
@@ -44,6 +45,9 @@ mod views;
 pub use self::append::{AppendEvents, ImportFiles, ParsedEvents, Receipts, Restore, restore, submit};
 pub use self::calls::{AnswerCall, Approve, Deny, ReadCalls, RequestApproval, Verdict};
 use self::conversation::{DeleteAt, LastPosition, RecordFacts, ShowClaudeCode, SummarizeContext};
+pub use self::copies::SyncTo;
+#[cfg(feature = "tables")]
+pub use self::copies::UpdateTables;
 pub use self::edit::{HideMessage, PopItem, ReadItems, Replace, RewindMessages, ShownItem, Summarize};
 pub use self::error::{ApiError, ErrorKind};
 pub use self::evidence::{Anchors, Export, Prove, ReadLog, Verified, Verify, VerifyProof, verify_proof};
@@ -121,6 +125,9 @@ pub fn call(store: &Store, name: &str, request: &str) -> Result<Response, ApiErr
         "state" => run::<ReadState>,
         "stats" => run::<ReadStats>,
         "summarize" => run::<SummarizeContext>,
+        "sync" => run::<SyncTo>,
+        #[cfg(feature = "tables")]
+        "tables" => run::<UpdateTables>,
         "timeline" => run::<ReadTimeline>,
         "transcript" => run::<ReadTranscript>,
         "verify" => run::<Verify>,

@@ -1,7 +1,7 @@
 //! Lines on their way into the log.
 
-use super::chain::{Digest, Link, Marks, Origin};
-use crate::event::ConversationId;
+use super::chain::{Digest, Link, Marks, Origin, StoreId};
+use crate::event::{ConversationId, Timestamp};
 
 /// Lines to add to one conversation. With none, it only asks for the comparison.
 pub(crate) struct Append {
@@ -15,6 +15,10 @@ pub(crate) struct Append {
     pub marks: Marks,
     /// Whether the lines are all upkeep, such as labels, which leaves the conversation as old as it was.
     pub is_quiet: bool,
+    /// For a copy, when the original's last activity was stored. It takes the place of `is_quiet`.
+    pub activity_stored_at: Option<Timestamp>,
+    /// See [`Tip::copied_from`](super::Tip::copied_from).
+    pub copied_from: Option<StoreId>,
     /// Each line, with a newline.
     text: String,
     line_ends: Vec<LineEnd>,
@@ -41,6 +45,8 @@ impl Append {
             start,
             marks: Marks::default(),
             is_quiet: false,
+            activity_stored_at: None,
+            copied_from: None,
             text: String::new(),
             line_ends: Vec::new(),
         }

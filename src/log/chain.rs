@@ -117,8 +117,11 @@ pub(crate) struct Tip {
     pub origin: Origin,
     pub marks: Marks,
     pub stamp: Stamp,
-    /// If its last commit held no activity, the time of the last that did, or else of its first.
+    /// If its last commit held no activity, the time of the last that did, or else of its first. A copy has
+    /// its original's time here.
     pub quiet_since: Option<Timestamp>,
+    /// The store that its last commit was copied from, if `sync` made that.
+    pub copied_from: Option<StoreId>,
     /// The size of its own lines since it was last deleted, with their newlines.
     pub line_bytes: u64,
 }

@@ -81,6 +81,7 @@ impl History {
             end: self.link_at(position)?,
             origin: Origin::Fork { parent: self.conversation, position },
             quiet_since: None,
+            copied_from: None,
             marks: Marks { floor: self.tip.marks.floor, ..Marks::default() },
             line_bytes: 0,
             stamp: self.tip.stamp,

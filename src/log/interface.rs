@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use super::append::Append;
 use super::chain::{Commit, Link, StoreId, Tip};
+use super::delta::{Delta, DeltaQuery, Moment};
 use super::lines::Lines;
 use crate::error::{Damage, Error, Result};
 use crate::event::{ConversationId, Position};
@@ -60,6 +61,15 @@ pub(crate) trait Log: Send + Sync {
     /// Visits, in the order of their IDs, the conversations that were written after a commit. One that is erased
     /// during the scan may be left out, which a `census` makes up for.
     fn scan(&self, since: Commit, visit: Visit<'_>) -> Result<()>;
+
+    /// The conversations that have changed since a moment. Its time follows their number, and not the log's size.
+    ///
+    /// The answer means something only if the log [has passed](Self::has_passed) that moment. One that is erased during
+    /// the call may be left out, and is then in the next delta.
+    fn delta(&self, query: &DeltaQuery<'_>) -> Result<Delta>;
+
+    /// Whether the log still holds all that a moment saw. After a restore or a failover it may not.
+    fn has_passed(&self, prefix: &str, moment: &Moment) -> Result<bool>;
 
     /// Whether a scan that shows a commit also shows all before it.
     #[cfg(feature = "search")]
@@ -146,6 +156,11 @@ impl dyn Log + '_ {
             Err(error) => Err(error),
         })?;
         Ok(tips)
+    }
+
+    /// The present moment of the conversations with a prefix.
+    pub fn now(&self, prefix: &str) -> Result<Moment> {
+        Ok(self.delta(&DeltaQuery { prefix, from: "", since: None, limit: 0 })?.now)
     }
 
     /// The conversations that were written after a commit, last written last.

@@ -10,6 +10,7 @@ mod block;
 pub(crate) mod bytes;
 mod cache;
 mod chain;
+mod delta;
 pub(crate) mod disk;
 mod history;
 mod interface;
@@ -26,6 +27,7 @@ pub(crate) use append::{Append, Piece};
 pub(crate) use block::fuzz as fuzz_codecs;
 pub(crate) use cache::{ByBytes, Cache, Weighted};
 pub(crate) use chain::{Commit, Digest, Link, Marks, Origin, Stamp, StoreId, Tip};
+pub(crate) use delta::{Changed, Delta, DeltaQuery, Moment};
 pub(crate) use history::History;
 pub(crate) use interface::{
     Changes, Conflict, Log, Progress, Removals, Substitute, Substitutes, Tips, Transaction, Visit, Wait,

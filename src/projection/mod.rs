@@ -16,6 +16,7 @@
 mod activity;
 mod fold;
 mod outline;
+mod requests;
 mod routing;
 mod spending;
 mod summary;
@@ -28,6 +29,7 @@ pub(crate) use outline::{
     CompactionMark, Landmark, Last, MessageOps, NeedsEarlierOps, OpenMessages, Outline, Overview, Past,
     Selection,
 };
+pub use requests::{Request, Requests};
 pub(crate) use routing::{ResultPlace, Router, Slot, SlotKind};
 pub use summary::Summary;
 pub(crate) use summary::Totals;

@@ -26,26 +26,32 @@ pub(super) struct Spending {
     correctable: Option<(Key, Tokens, f64)>,
 }
 
+/// What an event has added to the totals.
+#[derive(PartialEq, Eq)]
+pub(super) enum Counted {
+    Request,
+    /// A request in the place of the last one.
+    Correction,
+}
+
 impl Spending {
-    pub fn add(&mut self, event: &Event, tokens: &mut Tokens, cost: &mut f64) {
+    pub fn add(&mut self, event: &Event, tokens: &mut Tokens, cost: &mut f64) -> Option<Counted> {
         match event.body() {
             Body::Message(message) if message.usage.is_some() || message.cost.is_some() => {
-                event.with_parsed_message(|parsed| {
-                    if let Some(parsed) = parsed {
-                        self.add_message(event, message, parsed, tokens, cost);
-                    }
-                });
+                event.with_parsed_message(|parsed| self.add_message(event, message, parsed?, tokens, cost))
             }
-            Body::Session(session) => {
-                if let SessionFact::Step(_, StepEdit::Ended(end)) = &session.fact {
-                    self.correctable = None;
-                    *tokens += end.tokens;
-                    *cost = Amount::sum(*cost, end.cost);
-                }
+            Body::Session(session) if let SessionFact::Step(_, StepEdit::Ended(end)) = &session.fact => {
+                self.correctable = None;
+                *tokens += end.tokens;
+                *cost = Amount::sum(*cost, end.cost);
+                Some(Counted::Request)
             }
             // The reply has gone on, so its next final form is that of a further round.
-            Body::Content(_) | Body::Call(_) | Body::Message(_) => self.correctable = None,
-            _ => {}
+            Body::Content(_) | Body::Call(_) | Body::Message(_) => {
+                self.correctable = None;
+                None
+            }
+            _ => None,
         }
     }
 
@@ -56,13 +62,15 @@ impl Spending {
         parsed: &ParsedMessage<'_>,
         tokens: &mut Tokens,
         cost: &mut f64,
-    ) {
+    ) -> Option<Counted> {
         let id = message.transcript_id(event.id(), parsed);
         let is_final_form = message.message_id.is_some() && parsed.placement != Placement::Continues;
         let stream =
             message.run_id.filter(|_| is_final_form).map(|run| Key::of(Space::Message, id).in_run(run));
+        let mut counted = None;
         if let Some((_, earlier_tokens, earlier_cost)) = self.correctable.filter(|it| Some(it.0) == stream) {
             (*tokens, *cost) = (earlier_tokens, earlier_cost);
+            counted = Some(Counted::Correction);
         }
         self.correctable = stream.map(|stream| (stream, *tokens, *cost));
 
@@ -70,12 +78,19 @@ impl Spending {
         let may_repeat = parsed.placement == Placement::Replaces && stream.is_none();
         if let Some(more) = message.tokens() {
             let was_counted = self.remember(&format!("{id} {more:?}"));
-            *tokens += if may_repeat && was_counted { Tokens::default() } else { more };
+            if !(may_repeat && was_counted) {
+                *tokens += more;
+                counted.get_or_insert(Counted::Request);
+            }
         }
         if let Some(more) = message.cost {
             let was_counted = self.remember(&format!("{id} {more}"));
-            *cost = Amount::sum(*cost, if may_repeat && was_counted { 0.0 } else { more });
+            if !(may_repeat && was_counted) {
+                *cost = Amount::sum(*cost, more);
+                counted.get_or_insert(Counted::Request);
+            }
         }
+        counted
     }
 
     /// Says whether it had the count already.

@@ -8,11 +8,13 @@
 //! | `engine/` | Committing, and the threads of an open store |
 //! | `conversation/` | Reading, editing, forking and following one conversation |
 //! | `handle` | The [`Store`] |
+//! | `changes/` | The feed of all conversations |
 //! | `record/` | Recording runs and streams |
 //! | `remove/` | Deleting, erasing and redacting |
 //! | `upkeep/`, `search` | Jobs on the whole store |
 //! | `open`, `connect` | Putting the parts together, on disk or in PostgreSQL |
 
+mod changes;
 #[cfg(feature = "postgres")]
 mod connect;
 mod conversation;
@@ -29,6 +31,8 @@ mod remove;
 mod search;
 mod upkeep;
 
+pub(crate) use changes::RawChange;
+pub use changes::{Change, Changes, Watch};
 pub use conversation::Conversation;
 pub use conversation::calls::{Call, CallRef, OpenCall};
 pub use conversation::follow::Follow;
@@ -45,4 +49,4 @@ pub use options::Options;
 pub use pending::Pending;
 pub use record::{LiveReply, OpenRun, Run, StreamRecorder, StreamedCall, StreamedReply};
 pub use remove::{Erasure, Expiry, Redact, RedactionReport};
-pub use upkeep::{Anchor, Audit, ConversationSize, Problem, Proof, Report, Stats};
+pub use upkeep::{Anchor, Audit, ConversationSize, Problem, Proof, Report, Stats, SyncReport};

@@ -27,6 +27,11 @@ impl Store {
         place::is_connection_string(place.as_ref())
     }
 
+    /// The settings that it was opened with.
+    pub(crate) fn own_options(&self) -> Result<Options> {
+        Ok(self.feed()?.0.options.clone())
+    }
+
     /// The default settings, to change and then open a store with.
     pub fn options() -> Options {
         Options::default()

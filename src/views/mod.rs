@@ -7,7 +7,7 @@ mod catalog;
 mod checkpoint;
 mod conversation;
 mod directory;
-mod feed;
+pub(crate) mod feed;
 mod listing;
 mod pass;
 mod projections;
@@ -23,6 +23,7 @@ pub(crate) use self::conversation::{
     ConversationIndex, FamilySpan, FamilySpans, IndexCache, IndexError, IndexGuard, KeyRange, SetKey, build,
 };
 pub(crate) use self::directory::Views;
+pub use self::feed::ResetReason;
 pub use self::listing::{Listing, Query};
 pub(crate) use self::pass::Pass;
 pub(crate) use self::purge::Purge;

@@ -33,6 +33,7 @@ mod editing;
 mod erasure;
 mod events;
 mod exports;
+mod feed;
 mod forks;
 mod format;
 mod freeing;

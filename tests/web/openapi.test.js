@@ -241,6 +241,12 @@ test("conversations are redacted, deleted, expired and erased", async (t) => {
   assert.equal((await call(server, "events", { id: "b" }))[0].kind, "erased");
   assert.equal(await call(server, "events", { id: "b", after: 3 }), undefined);
   assert.equal((await call(server, "verify", { views: true })).ok, true);
+
+  const changes = await call(server, "changes", { follow: false });
+  assert.deepEqual(changes.map(({ type, reason }) => reason ?? type), ["record", "record", "deleted", "erased", "erased", "cursor"]);
+  const resumed = { after: "passed over", "Last-Event-ID": changes.at(-1).cursor, follow: false };
+  assert.equal((await call(server, "changes", resumed)).length, 1);
+  assert.equal((await fail(copy, "changes", { after: changes.at(-1).cursor })).code, "cursor_invalid");
 });
 
 test("messages are proved, and the log is held against anchors", async (t) => {

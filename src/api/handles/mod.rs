@@ -1,7 +1,9 @@
 //! What a package for another language needs besides [`call`](super::call): the things that last longer than one
 //! request. They too take and give JSON, so a package only wraps each in an object of its language.
 
+mod feed;
 mod follower;
+mod keeper;
 mod open;
 #[cfg(feature = "tokio")]
 mod queue;
@@ -16,7 +18,9 @@ mod stream;
 #[cfg(feature = "tokio")]
 mod turn;
 
+pub use self::feed::{ChangeLine, Feed, ReadChanges};
 pub use self::follower::Follower;
+pub use self::keeper::Keeper;
 pub use self::open::open;
 #[cfg(feature = "tokio")]
 pub use self::queue::{queue, queue_events};

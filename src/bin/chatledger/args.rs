@@ -118,6 +118,32 @@ pub enum Command {
     #[command(after_help = examples!("chatledger export --where user=u-17 | chatledger --store copy append --restore"))]
     #[command(mut_arg("ids", |ids| ids.help("The conversations; by default all")))]
     Export(Chosen),
+    /// Print what has happened to all conversations, as JSON lines
+    ///
+    /// A line is a record to store, a reset that says to drop a conversation, or a cursor to save and go on from.
+    #[command(after_help = examples!("chatledger changes --after \"$(cat cursor.txt)\" --follow"))]
+    Changes {
+        /// The last cursor that you have saved; by default it starts with the first event
+        #[arg(long, value_name = "CURSOR")]
+        after: Option<String>,
+        /// Go on with what any process writes
+        #[arg(long, short)]
+        follow: bool,
+    },
+    /// Bring SQL tables of the conversations up to date, in a SQLite file
+    ///
+    /// They are conversations, labels, state, messages, tool_calls and usage. Fill in prices, and the view spend has
+    /// each request's cost.
+    #[command(after_help = examples!(
+        "chatledger tables chats.db && sqlite3 chats.db 'select model, sum(cost) from spend group by model'"
+    ))]
+    Tables {
+        /// The file, which is created if it is missing
+        file: PathBuf,
+        /// Go on with what any process writes
+        #[arg(long, short)]
+        follow: bool,
+    },
     /// Store chatledger's own events, from files or stdin
     ///
     /// It reads JSON Lines, one JSON array, pretty-printed objects and captures of server-sent events, opencode's among
@@ -307,6 +333,18 @@ pub enum Command {
         /// The position of the anchor that is to check it; by default the end
         #[arg(long, value_name = "N")]
         at: Option<u64>,
+    },
+    /// Make another store hold what this one holds, and send only what it lacks
+    ///
+    /// It carries deletions, erasures and redactions, and leaves the other store's own conversations alone. One that has
+    /// gone its own way there is named and left as it is, and the exit status is 1.
+    #[command(after_help = examples!("chatledger sync /mnt/copy", "chatledger sync postgres://app@db/app --follow"))]
+    Sync {
+        /// A directory, or a PostgreSQL connection string. A store is created there if there is none
+        dest: PathBuf,
+        /// Go on with what any process writes
+        #[arg(long, short)]
+        follow: bool,
     },
     /// Make a consistent copy of the store; writers may go on
     #[command(after_help = examples!("chatledger backup backups/friday"))]

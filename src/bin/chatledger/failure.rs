@@ -59,6 +59,9 @@ impl From<ApiError> for Failure {
         };
         let hint = match error.code {
             "has_forks" => "; --with-forks erases them too",
+            "cursor_invalid" => {
+                " (cursor_invalid); drop what you have built from it, and start with no --after"
+            }
             "no_store" => "; `append` and `import` create one, and --store names another",
             "damaged" => ". Restore a backup, or run `chatledger salvage DIR`",
             _ => "",

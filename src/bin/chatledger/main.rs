@@ -9,6 +9,7 @@ mod audit;
 mod calls;
 mod edit;
 mod failure;
+mod feed;
 mod import;
 mod read;
 mod record;
@@ -61,6 +62,9 @@ fn run(command: Command, storage: &mut Storage, terminal: &mut Terminal) -> Outc
         Command::Context(args) => read::context(storage.open()?, args, terminal),
         Command::Log(args) => read::log(storage.open()?, args, terminal),
         Command::Export(chosen) => read::export(storage.open()?, chosen, terminal),
+        Command::Changes { after, follow } => feed::changes(storage.open()?, after, follow, terminal),
+        Command::Tables { file, follow } => feed::tables(storage.open()?, &file, follow, terminal),
+        Command::Sync { dest, follow } => feed::sync(storage.open()?, dest, follow, terminal),
         Command::Explain { view, message_id } => read::explain(storage.open()?, view, message_id, terminal),
         Command::Items(args) => edit::items(storage.open()?, args, terminal),
         Command::Pop(to) => edit::pop(storage.open()?, to, terminal),

@@ -126,6 +126,12 @@ impl Active {
         self.removals.last().map_or(Commit::default(), |last| last.commit)
     }
 
+    /// The entry that was written last, of those whose IDs have a prefix.
+    pub fn last_written(&self, prefix: &str) -> Option<&Entry> {
+        let last = self.commits.iter().rfind(|it| it.conversation.as_str().starts_with(prefix))?;
+        self.entries.get(&last.conversation)
+    }
+
     /// The conversations with a tombstone or a record of a redaction after a commit.
     pub fn removed_since(&self, since: Commit) -> impl Iterator<Item = &ConversationId> {
         self.removals.iter().filter(move |it| it.commit > since).map(|it| &it.conversation)

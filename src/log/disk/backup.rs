@@ -11,19 +11,21 @@ use std::time::{Duration, Instant};
 use super::directory::Directory;
 use super::job::Job;
 use super::layout;
-use super::manifest::{Format, Manifest};
+use super::manifest::{Backup, Format, Manifest};
 use super::reader::Reader;
 use super::removal::Removal;
 use super::rewrite::Rewrite;
 use super::segment::Segment;
 use crate::error::{At, Error, Result};
 use crate::fs::{Access, LockFile, Open, unless};
+use crate::log::Commit;
 
 const STEP_BYTES: u64 = 1 << 20;
 
 /// The log as of one moment.
 struct Snapshot {
     manifest: Manifest,
+    last_commit: Commit,
     prefixes: Vec<Prefix>,
     _locks: Vec<Box<dyn LockFile>>,
 }
@@ -39,20 +41,22 @@ pub(super) fn copy(reader: &Reader, target: &Path, patience: Duration) -> Result
     let fs = &reader.dir.fs;
     let copy = Directory::new(fs.clone(), layout::make_room_for_copy(&**fs, target)?, reader.dir.store);
     let index = reader.index();
-    let manifest = if index.format == Format::Earlier {
+    let (mut manifest, last_commit) = if index.format == Format::Earlier {
         // Only one format is written, so the copy is migrated as it is made.
         let (mut job, mut manifest) = (Job::migrate(&index), index.manifest.clone());
         drop(index);
         let segment = copy.open_unchecked(job.target(), Open::Create)?;
         let written = job.write(&segment, &Rewrite::awaited(&Removal::default(), &reader.settings.warn))?;
         job.apply(&mut manifest, written);
-        manifest
+        (manifest, written.last_commit)
     } else {
         drop(index);
         let snapshot = Snapshot::take(reader, patience)?;
         copy_prefixes(reader, &snapshot.prefixes, &copy)?;
-        snapshot.manifest
+        (snapshot.manifest, snapshot.last_commit)
     };
+    let [.., a, b, c, d] = uuid::Uuid::now_v7().into_bytes();
+    manifest.backups.push(Backup { last_commit, tag: [a, b, c, d] });
     // The manifest goes last, so that an interrupted copy reads as damaged and never as a shorter history.
     copy.sync()?;
     manifest.replace(&**fs, &copy.path)?;
@@ -105,7 +109,7 @@ impl Snapshot {
             listed.frozen = Some(active.end.offset);
             prefixes.push(Prefix { segment: active.segment.clone(), len: active.end.offset });
         }
-        Ok(Some(Self { manifest, prefixes, _locks: locks }))
+        Ok(Some(Self { manifest, last_commit: index.last_commit(), prefixes, _locks: locks }))
     }
 }
 

@@ -9,7 +9,7 @@ use bincode::{Decode, Encode};
 
 use crate::event::{ConversationId, Position, Timestamp};
 use crate::log::block::Codec;
-use crate::log::{Commit, Link, Marks, Origin, Stamp, Tip, bytes, migrate};
+use crate::log::{Commit, Link, Marks, Origin, Stamp, StoreId, Tip, bytes, migrate};
 
 /// A stretch of one conversation's chain within one segment.
 #[derive(Clone, Debug, PartialEq)]
@@ -20,6 +20,8 @@ pub(super) struct Entry {
     pub marks: Marks,
     /// See [`Tip::quiet_since`].
     pub quiet_since: Option<Timestamp>,
+    /// See [`Tip::copied_from`].
+    pub copied_from: Option<StoreId>,
     /// For the tombstone of an erased fork, its parent, which may have kept lines for it alone.
     pub former_parent: Option<ConversationId>,
     /// The size of all the conversation's own lines since it was last deleted, up to the last of these.
@@ -106,6 +108,7 @@ impl Entry {
             marks: self.marks,
             stamp: last.last_stamp,
             quiet_since: self.quiet_since,
+            copied_from: self.copied_from,
             line_bytes: self.line_bytes,
         })
     }
@@ -148,6 +151,7 @@ impl Entry {
             origin: self.origin.clone(),
             marks: self.marks,
             quiet_since: self.quiet_since,
+            copied_from: self.copied_from,
             former_parent: self.former_parent.clone(),
             line_bytes: self.line_bytes,
             start,
@@ -169,6 +173,7 @@ impl Entry {
         }
         self.marks = later.marks;
         self.quiet_since = later.quiet_since;
+        self.copied_from = later.copied_from;
         self.line_bytes = later.line_bytes;
         self.blocks.extend(later.blocks);
     }
@@ -199,9 +204,29 @@ const LAYOUT: u32 = 4;
 
 impl Encode for Entry {
     fn encode<E: Encoder>(&self, encoder: &mut E) -> Result<(), EncodeError> {
-        let Self { conversation, origin, marks, quiet_since, former_parent, line_bytes, start, blocks } =
-            self;
-        (conversation, LAYOUT, marks, origin, former_parent, quiet_since, line_bytes, start, blocks)
+        let Self {
+            conversation,
+            origin,
+            marks,
+            quiet_since,
+            copied_from,
+            former_parent,
+            line_bytes,
+            start,
+            blocks,
+        } = self;
+        (
+            conversation,
+            LAYOUT,
+            marks,
+            origin,
+            former_parent,
+            quiet_since,
+            copied_from,
+            line_bytes,
+            start,
+            blocks,
+        )
             .encode(encoder)
     }
 }
@@ -209,11 +234,21 @@ impl Encode for Entry {
 impl<Context> Decode<Context> for Entry {
     fn decode<D: Decoder<Context = Context>>(decoder: &mut D) -> Result<Self, DecodeError> {
         let (conversation, layout) = Decode::decode(decoder)?;
-        let ((marks, origin), former_parent, quiet_since) = match layout {
+        let ((marks, origin), former_parent, quiet_since, copied_from) = match layout {
             LAYOUT => Decode::decode(decoder)?,
-            earlier => (migrate::disk::marks_and_origin(earlier, decoder)?, None, None),
+            earlier => (migrate::disk::marks_and_origin(earlier, decoder)?, None, None, None),
         };
         let (line_bytes, start, blocks) = Decode::decode(decoder)?;
-        Ok(Self { conversation, origin, marks, quiet_since, former_parent, line_bytes, start, blocks })
+        Ok(Self {
+            conversation,
+            origin,
+            marks,
+            quiet_since,
+            copied_from,
+            former_parent,
+            line_bytes,
+            start,
+            blocks,
+        })
     }
 }

@@ -20,11 +20,12 @@ use super::transaction::DiskTransaction;
 use super::watch::Poll;
 use super::watermark::Bounds;
 use super::writer::Writer;
-use super::{backup, layout};
+use super::{backup, delta, layout};
 use crate::error::{At, Error, Result};
 use crate::event::{ConversationId, Position};
 use crate::log::{
-    Commit, Lines, Link, Log, Removals, StoreId, Substitutes, Tip, Tips, Transaction, Visit, Wait, Watch,
+    Commit, Delta, DeltaQuery, Lines, Link, Log, Moment, Removals, StoreId, Substitutes, Tip, Tips,
+    Transaction, Visit, Wait, Watch,
 };
 
 /// Maintenance takes far longer than a commit, so its lock is waited for this many times longer.
@@ -150,6 +151,16 @@ impl Log for Disk {
     fn scan(&self, since: Commit, visit: Visit<'_>) -> Result<()> {
         self.reader().refresh()?;
         self.reader().scan(since, visit)
+    }
+
+    fn delta(&self, query: &DeltaQuery<'_>) -> Result<Delta> {
+        self.reader().refresh()?;
+        delta::delta(self.reader(), query)
+    }
+
+    fn has_passed(&self, prefix: &str, moment: &Moment) -> Result<bool> {
+        self.reader().refresh()?;
+        delta::has_passed(self.reader(), prefix, moment)
     }
 
     fn transaction(&self) -> Result<Box<dyn Transaction + '_>> {

@@ -27,6 +27,16 @@ pub(super) struct Manifest {
     pub next_active: u64,
     /// What was erased, deleted or redacted up to this commit is in no file of the store.
     pub freed: Commit,
+    /// The backups that this log descends from, oldest first.
+    pub backups: Vec<Backup>,
+}
+
+/// After this commit, a backup's history is its own.
+#[derive(Clone, Copy, Debug, PartialEq, Encode, Decode)]
+pub(super) struct Backup {
+    pub last_commit: Commit,
+    /// Random.
+    pub tag: [u8; 4],
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Encode, Decode)]
@@ -66,8 +76,13 @@ pub(super) fn missing(dir: &Path) -> Damage {
 
 impl Manifest {
     pub fn new(store: StoreId) -> Self {
-        let freed = Commit::default();
-        Self { store, sealed: Vec::new(), active: Vec::new(), next_sealed: 1, next_active: 1, freed }
+        let (sealed, active, freed, backups) = Default::default();
+        Self { store, sealed, active, next_sealed: 1, next_active: 1, freed, backups }
+    }
+
+    /// The tag of the backup in which a commit was made, or zeros if it was made in the original.
+    pub fn tag_of(&self, commit: Commit) -> [u8; 4] {
+        self.backups.iter().rfind(|backup| backup.last_commit < commit).map_or([0; 4], |backup| backup.tag)
     }
 
     pub fn open(fs: &dyn Fs, dir: &Path) -> Result<Box<dyn File>> {

@@ -35,7 +35,7 @@ impl Source {
         Self::new(segment, sorted.map(Ok))
     }
 
-    fn new(segment: &Arc<Segment>, entries: impl Iterator<Item = Result<Entry>> + 'static) -> Self {
+    pub fn new(segment: &Arc<Segment>, entries: impl Iterator<Item = Result<Entry>> + 'static) -> Self {
         let entries: Box<dyn Iterator<Item = _>> = Box::new(entries);
         Self { segment: segment.clone(), entries: entries.peekable() }
     }

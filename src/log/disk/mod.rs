@@ -15,6 +15,7 @@
 //! | [`reader`] | catching up with other processes, mostly with no lock |
 //! | [`watermark`] | telling all processes how far the open segment is durable |
 //! | [`active`] | telling a torn write from damage |
+//! | [`delta`] | telling what has committed since a moment, and whether the log was restored meanwhile |
 //! | [`maintenance`] | sealing, merging and migrating |
 //! | [`freeing`], [`amend`] | taking out what was erased, deleted or redacted |
 //!
@@ -25,6 +26,7 @@ mod active;
 mod amend;
 mod aside;
 mod backup;
+mod delta;
 mod directory;
 mod entry;
 mod frame;

@@ -20,7 +20,7 @@ use super::manifest::{Format, SealedFile};
 use super::segment::{self, Segment};
 use crate::error::{At, Error, Result};
 use crate::event::ConversationId;
-use crate::log::{Cache, bytes, migrate};
+use crate::log::{Cache, Commit, bytes, migrate};
 
 /// Where the first block lies.
 pub(super) const FIRST_BLOCK_OFFSET: u64 = 64;
@@ -57,6 +57,8 @@ pub(super) struct Page {
     pub spare_offset: u64,
     /// The size of each of the two frames.
     pub len: u64,
+    /// No entry in it has a later commit.
+    pub last_commit: Commit,
 }
 
 #[derive(Clone, Encode, Decode)]
@@ -96,6 +98,7 @@ impl Sealed {
                     offset,
                     spare_offset: 0,
                     len: 0,
+                    last_commit: listed.last_commit,
                 };
                 Contents { pages: pages.into_iter().map(page).collect(), fork_pages: Vec::new() }
             }
@@ -117,6 +120,14 @@ impl Sealed {
     /// The number of the one page that can list a conversation.
     pub fn page_of(&self, conversation: &ConversationId) -> Option<usize> {
         self.contents.pages.partition_point(|page| page.first_conversation <= *conversation).checked_sub(1)
+    }
+
+    /// The numbers of the pages that can list a conversation whose ID has a prefix, and does not sort before `from`.
+    pub fn pages_under(&self, prefix: &str, from: &str) -> Range<usize> {
+        let pages = &self.contents.pages;
+        let first = pages.partition_point(|page| page.first_conversation.as_str() <= from).saturating_sub(1);
+        let is_not_beyond = |id: &str| id < prefix || id.starts_with(prefix);
+        first..pages.partition_point(|page| is_not_beyond(page.first_conversation.as_str()))
     }
 
     /// Calls `read` with the conversation's entry, if there is one.
@@ -144,8 +155,17 @@ impl Sealed {
     /// A scan of a large store would never end if each amendment made it start over. So where one has overwritten a
     /// page, this goes on with the new page, which gives the same tips but for those that were erased.
     pub fn entries(self: Arc<Self>) -> impl Iterator<Item = Result<Entry>> {
+        let pages = 0..self.contents.pages.len();
+        self.entries_of(pages)
+    }
+
+    /// The same for the pages with some numbers.
+    pub fn entries_of(
+        self: Arc<Self>,
+        pages: impl IntoIterator<Item = usize>,
+    ) -> impl Iterator<Item = Result<Entry>> {
         let mut version = self;
-        (0..version.contents.pages.len()).flat_map(move |number| {
+        pages.into_iter().flat_map(move |number| {
             let mut page = version.page(number);
             while let Err(Error::Damaged(_)) = page
                 && let Ok(Some(amended)) = version.as_amended()

@@ -109,7 +109,8 @@ impl Sealer {
         if let Some(first) = page.first() {
             let Extent { offset, len, .. } = out.put_frame(&page)?;
             let first_conversation = first.conversation.clone();
-            self.pages.push(Page { first_conversation, offset, spare_offset: offset, len });
+            let last_commit = page.iter().map(Entry::last_commit).max().unwrap_or_default();
+            self.pages.push(Page { first_conversation, offset, spare_offset: offset, len, last_commit });
         }
         Ok(())
     }

@@ -44,8 +44,9 @@ struct Addition<'a> {
 impl<'a> Addition<'a> {
     fn new(append: &'a Append, tip: Option<Tip>) -> Self {
         let floor = append.marks.floor;
-        let quiet_since =
+        let as_old_as_before =
             tip.as_ref().filter(|tip| append.is_quiet && tip.is_live()).map(Tip::activity_stored_at);
+        let quiet_since = append.activity_stored_at.or(as_old_as_before);
         let mut addition =
             Self { append, start: append.start, line_bytes: 0, former_parent: None, quiet_since };
         match tip {
@@ -167,6 +168,7 @@ fn table(additions: Vec<Addition<'_>>, last_commit: Commit) -> Vec<Entry> {
             origin: append.origin.clone(),
             marks: append.marks,
             quiet_since,
+            copied_from: append.copied_from,
             former_parent,
             line_bytes,
             start,

@@ -32,7 +32,8 @@ pub(crate) use self::database::Effort;
 use self::parameter::Parameters;
 pub(crate) use self::rows::bigint;
 use super::{
-    Commit, Lines, Link, Log, Removals, StoreId, Substitutes, Tip, Tips, Transaction, Visit, Wait, Watch,
+    Commit, Delta, DeltaQuery, Lines, Link, Log, Moment, Removals, StoreId, Substitutes, Tip, Tips,
+    Transaction, Visit, Wait, Watch,
 };
 use crate::error::{Damage, Error, Result};
 use crate::event::{ConversationId, Position};
@@ -163,6 +164,14 @@ impl Log for Postgres {
             let Some(last) = page.get(PAGE_ROWS - 1) else { return Ok(()) };
             after = last.try_get("id").map_err(|_| self.database.malformed_row(None))?;
         }
+    }
+
+    fn delta(&self, _: &DeltaQuery<'_>) -> Result<Delta> {
+        Err(Error::Unsupported("a store in PostgreSQL has no feed".into()))
+    }
+
+    fn has_passed(&self, _: &str, _: &Moment) -> Result<bool> {
+        Ok(false)
     }
 
     #[cfg(feature = "search")]

@@ -61,6 +61,7 @@ fn tip(row: &Row) -> Option<Tip> {
             Some(millis) => Some(Timestamp::from_millis(millis)?),
             None => None,
         },
+        copied_from: None,
         line_bytes: number(row, "line_bytes")?,
     })
 }

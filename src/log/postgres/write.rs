@@ -173,6 +173,7 @@ fn add_to_family(family: &mut Tips, append: &Append) {
         marks: append.marks,
         stamp,
         quiet_since: None,
+        copied_from: None,
         line_bytes: 0,
     };
     family.insert(append.conversation.clone(), tip);

@@ -6,7 +6,7 @@ use super::overview::{Overview, Past};
 use super::selection::{EffectSpan, Selection};
 use super::stretch::Outline;
 use crate::event::{Key, Position, Space};
-use crate::projection::routing::{Effect, Slot, SlotKind};
+use crate::projection::routing::{Effect, Miss, Router, Slot, SlotKind};
 
 /// Some items, and where to read them.
 pub(crate) struct ItemPage {
@@ -39,6 +39,35 @@ impl Outline {
         let mut slots: Vec<_> = earlier.take(count).collect();
         slots.reverse();
         (self.is_whole() || slots.len() == count).then(|| self.select(&slots))
+    }
+
+    /// A position before which no message has changed or been hidden after `after`, and the messages that were made
+    /// from there on. `None` means that earlier ops are needed.
+    pub fn since(&self, after: Position) -> Option<(Position, Selection)> {
+        let later = &self.misses[self.misses.partition_point(|(position, _)| *position <= after)..];
+        let last_change = self.misses.iter().rfind(|(_, miss)| !matches!(miss, Miss::Pop(_)));
+        let reaches_back = |(_, miss): &(Position, Miss)| match miss {
+            // It takes back what a missed op did, if it reaches one.
+            Miss::Pop(from) => last_change.is_some_and(|(position, _)| position >= from),
+            _ => true,
+        };
+        let Router { list, traces, .. } = &self.router;
+        // A new step closes the last one that is visible.
+        let steps = || (0..traces.len()).filter(|slot| list.kind(*slot) == SlotKind::Step);
+        let may_close_an_earlier_step = steps().any(|slot| traces[slot].born > after)
+            && !steps().any(|slot| traces[slot].born <= after && list.is_visible(slot));
+        let is_sure =
+            self.start <= after.next() && !later.iter().any(reaches_back) && !may_close_an_earlier_step;
+        if !is_sure && !self.is_whole() {
+            return None;
+        }
+        let changed = self.spans.iter().filter(|span| span.last > after).map(|span| span.slot).min();
+        // It does not keep when a message was hidden, so each may have been lately.
+        let hidden = (0..traces.len()).find(|slot| !list.is_visible(*slot));
+        let first = changed.into_iter().chain(hidden).min();
+        let from = first.map_or(after.next(), |slot| traces[slot].born.min(after.next()));
+        let slots = Vec::from_iter(list.visible().filter(|slot| traces[*slot].born >= from));
+        Some((from, self.select(&slots)))
     }
 
     /// The last `count` items whose places are before a position. `None` means that earlier ops are needed.

@@ -99,9 +99,9 @@ pub struct ToolUse {
     /// Whether its tool or its input has changed since somebody was last asked about it.
     #[serde(skip)]
     pub(super) has_outgrown_approval: bool,
-    /// The position that made the call, or of the new version that last changed its tool or its input.
+    /// The position that made the call, or of the new version that last changed its tool or its input. Not serialized.
     #[serde(skip)]
-    pub(crate) position: Position,
+    pub position: Position,
     /// Its results, of which only the last can be final.
     #[serde(skip)]
     pub(crate) outcomes: Vec<ResultSource>,

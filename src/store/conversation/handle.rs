@@ -21,7 +21,7 @@ use crate::store::engine::commit::{
 use crate::store::engine::shared::Shared;
 use crate::store::mode::{Blocking, Mode};
 use crate::store::pending::Pending;
-use crate::views::{ConversationIndex, IndexError, Views};
+use crate::views::{ConversationIndex, IndexError, Listing, Views};
 
 /// A handle on one conversation. It is cheap to clone, holds no state, and keeps its store open.
 ///
@@ -279,6 +279,12 @@ impl<M: Mode> Conversation<M> {
     /// Its status, its current run, and an entry for each event that a user interface reacts to.
     pub fn timeline(&self) -> M::Answer<Timeline> {
         self.run(|chat| chat.replay())
+    }
+
+    /// The row that [`Store::list`](crate::Store::list) gives for it. That is the present one, even if this handle is
+    /// [at](Self::at) an earlier position.
+    pub fn listing(&self) -> M::Answer<Listing> {
+        self.run(|chat| chat.engine()?.views.listing(chat.history()?.history))
     }
 
     /// Its status, labels, title, length and spending.

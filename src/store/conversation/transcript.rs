@@ -43,6 +43,20 @@ impl<M: Mode> Pages<M> {
         })
     }
 
+    /// What brings a copy of the whole transcript up to date, if it was made at a position: drop its messages that were
+    /// created at the position that this gives, or later, and add these. As a rule that costs what has changed.
+    pub fn since(&self, after: impl Into<Position>) -> M::Answer<(Position, Vec<Message>)> {
+        let after = after.into();
+        self.chat.run(move |chat| {
+            // So it is for a copy that is empty, or that is of a conversation which has been deleted since.
+            if after <= chat.history()?.history.floor() {
+                return Ok((Position::ZERO, chat.replay::<Transcript>()?.into_messages()));
+            }
+            let ((from, selection), mut history) = chat.with_outline(|outline| outline.since(after))?;
+            Ok((from, build(selection, &mut history)?))
+        })
+    }
+
     /// All of them, oldest first.
     pub fn all(&self) -> M::Answer<Vec<Message>> {
         if self.before == Position::MAX {

@@ -4,6 +4,8 @@
 //! read the log. It is only ever a short cut. Each record comes with the link that it follows, and a follower takes it
 //! only if that is the very link where it stands. Whenever the news does not continue what the topic has, because much
 //! was written or the log went back, the topic forgets its records, and each follower asks the log.
+//!
+//! The topic of a prefix has no records. It only wakes those who watch all the conversations under it.
 
 use std::collections::VecDeque;
 use std::sync::{Arc, Weak};
@@ -12,7 +14,7 @@ use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
 use foldhash::HashMap;
-use parking_lot::Mutex;
+use parking_lot::{Mutex, MutexGuard};
 
 use crate::error::{Error, Result};
 use crate::event::{ConversationId, Event, Position, Record};
@@ -32,6 +34,7 @@ pub(in crate::store) struct Topics {
 #[derive(Default)]
 struct Subscriptions {
     topics: HashMap<ConversationId, Weak<Topic>>,
+    prefixes: HashMap<String, Weak<Topic>>,
     watcher: Option<JoinHandle<()>>,
 }
 
@@ -134,6 +137,24 @@ impl Topics {
 
     /// All that becomes durable after this call is announced on the topic.
     pub fn subscribe(self: &Arc<Self>, conversation: &ConversationId) -> Result<Arc<Topic>> {
+        let mut subscriptions = self.watched()?;
+        let topic = subscriptions.topics.get(conversation).and_then(Weak::upgrade).unwrap_or_default();
+        subscriptions.topics.insert(conversation.clone(), Arc::downgrade(&topic));
+        Ok(topic)
+    }
+
+    /// The topic's version rises after each later commit to a conversation with this prefix, which is empty or ends
+    /// in a slash.
+    pub fn subscribe_to_prefix(self: &Arc<Self>, prefix: &str) -> Result<Arc<Topic>> {
+        let mut subscriptions = self.watched()?;
+        subscriptions.prefixes.retain(|_, topic| topic.strong_count() > 0);
+        let topic = subscriptions.prefixes.get(prefix).and_then(Weak::upgrade).unwrap_or_default();
+        subscriptions.prefixes.insert(prefix.to_owned(), Arc::downgrade(&topic));
+        Ok(topic)
+    }
+
+    /// The subscriptions, with a watcher at work.
+    fn watched(self: &Arc<Self>) -> Result<MutexGuard<'_, Subscriptions>> {
         let mut subscriptions = self.subscriptions.lock();
         if subscriptions.watcher.is_none() {
             let topics = self.clone();
@@ -141,9 +162,7 @@ impl Topics {
                 thread::Builder::new().name("chatledger-watch".into()).spawn(move || topics.watch());
             subscriptions.watcher = Some(watcher.map_err(|cause| Error::io("a new thread".as_ref(), cause))?);
         }
-        let topic = subscriptions.topics.get(conversation).and_then(Weak::upgrade).unwrap_or_default();
-        subscriptions.topics.insert(conversation.clone(), Arc::downgrade(&topic));
-        Ok(topic)
+        Ok(subscriptions)
     }
 
     /// Forgets a topic that is losing its last follower.
@@ -157,7 +176,8 @@ impl Topics {
     /// Whether anybody follows. If not, the watcher that asks is to end, and the next follower starts another.
     fn are_followed(&self) -> bool {
         let mut subscriptions = self.subscriptions.lock();
-        let are_followed = subscriptions.topics.values().any(|topic| topic.strong_count() > 0);
+        let Subscriptions { topics, prefixes, .. } = &*subscriptions;
+        let are_followed = topics.values().chain(prefixes.values()).any(|topic| topic.strong_count() > 0);
         if !are_followed {
             *subscriptions = Subscriptions::default();
         }
@@ -200,6 +220,7 @@ impl Topics {
                     true
                 });
             }
+            self.wake_prefixes(&Changes::Unknown);
             thread::sleep(PAUSE_AFTER_FAILURE);
         }
     }
@@ -209,6 +230,7 @@ impl Topics {
         // Something may have been written between a follower's first read and the start of the watch.
         let mut changes = Changes::Unknown;
         while self.are_followed() {
+            self.wake_prefixes(&changes);
             match changes {
                 Changes::Written(written) => self.relay_written(written)?,
                 Changes::Unknown => self.relay_all()?,
@@ -217,6 +239,25 @@ impl Topics {
             changes = watch.next()?;
         }
         Ok(())
+    }
+
+    fn wake_prefixes(&self, changes: &Changes) {
+        let subscriptions = self.subscriptions.lock();
+        let mut topics = Vec::new();
+        match changes {
+            Changes::Written(written) => {
+                for id in written.iter().map(|(conversation, _)| conversation.as_str()) {
+                    let prefixes = id.match_indices('/').map(|(slash, _)| &id[..=slash]).chain([""]);
+                    topics
+                        .extend(prefixes.filter_map(|prefix| subscriptions.prefixes.get(prefix)?.upgrade()));
+                }
+            }
+            Changes::Unknown => topics.extend(subscriptions.prefixes.values().filter_map(Weak::upgrade)),
+        }
+        drop(subscriptions);
+        for topic in topics {
+            topic.announce(|_| true);
+        }
     }
 
     fn relay_written(&self, written: Vec<(ConversationId, Position)>) -> Result<()> {

@@ -4,6 +4,11 @@ use crate::error::Result;
 use crate::event::{Body, Position, Redacted};
 use crate::log::History;
 
+/// Whether a line is that of a redaction's record. It is far quicker than parsing it.
+pub(in crate::store) fn is_record(line: &str) -> bool {
+    line.starts_with(r#"{"kind":"redacted""#)
+}
+
 /// The visible records after a position, in order. Where the marks show that there are none, it reads no line.
 pub(in crate::store) fn redactions_after(history: &mut History, after: Position) -> Result<Vec<Redacted>> {
     let after = after.max(history.floor());
@@ -18,7 +23,7 @@ pub(in crate::store) fn redactions_after(history: &mut History, after: Position)
     }
     let mut records = Vec::new();
     for position in (after.get() + 1..=last.get()).map(Position::from) {
-        if history.line(position, last)?.starts_with(r#"{"kind":"redacted""#)
+        if is_record(history.line(position, last)?)
             && let Body::Redacted(record) = history.record(position, last)?.event.body()
         {
             records.push(record.clone());

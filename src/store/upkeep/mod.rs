@@ -5,6 +5,8 @@ mod export;
 mod rebuild;
 mod salvage;
 mod stats;
+mod sync;
 
 pub use self::audit::{Anchor, Audit, Problem, Proof, Report};
 pub use self::stats::{ConversationSize, Stats};
+pub use self::sync::SyncReport;

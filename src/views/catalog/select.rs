@@ -53,12 +53,17 @@ pub(super) fn from_json(json: &[u8], commit: Commit) -> Option<Listing> {
 }
 
 pub(super) fn make_row(views: &Views, conversation: &ConversationId, tip: &Tip) -> Result<Reading<Listing>> {
-    feed::read_one(views, conversation, tip, |mut history| {
-        let summary = views.summary(&mut history, tip.end.position, |history| {
-            ConversationIndex::overview_of(views, history)
-        })?;
-        row_of(views, &mut history, tip.end.position, &summary)
-    })
+    feed::read_one(views, conversation, tip, |history| views.listing(history))
+}
+
+impl Views {
+    /// The row of a living conversation, as of its history's tip.
+    pub fn listing(&self, mut history: History) -> Result<Listing> {
+        let end = history.end();
+        let summary =
+            self.summary(&mut history, end, |history| ConversationIndex::overview_of(self, history))?;
+        row_of(self, &mut history, end, &summary)
+    }
 }
 
 /// The row for the summary of a position.

@@ -30,6 +30,7 @@ pub(super) fn router(app: App) -> Router {
     let conversation = |rest| format!("/v1/conversations/{{id}}{rest}");
     Router::new()
         .route("/v1/events", post(append))
+        .route("/v1/changes", get(streams::changes))
         .route("/v1/verify", get(verify).post(verify_against))
         .route("/v1/verify-proof", post(verify_proof))
         .route("/v1/search", get(on_store::<api::SearchMessages>))

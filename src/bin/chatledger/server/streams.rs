@@ -1,4 +1,4 @@
-//! The two routes that answer with server-sent events: a conversation's records, and its turn in progress.
+//! The routes that answer with server-sent events: a conversation's records, its turn in progress, and the feed.
 
 use std::convert::Infallible;
 use std::time::Duration;
@@ -7,6 +7,7 @@ use axum::extract::State;
 use axum::http::{HeaderMap, StatusCode};
 use axum::response::IntoResponse;
 use axum::response::sse::{Event, KeepAlive, Sse};
+use chatledger::api::handles::{ChangeLine, ReadChanges};
 use chatledger::api::{ApiError, Workload};
 use chatledger::{Body, Conversation, Record, ai_sdk};
 use futures_util::{Stream, StreamExt, stream};
@@ -58,12 +59,57 @@ pub(super) async fn events(
 
     let frames = records(&chat, after, last).map(|record| match record {
         Ok(record) => Event::default().id(record.position.to_string()).data(record.event.as_json()),
-        Err(error) => Event::default().event("error").data(serde_json::json!(error).to_string()),
+        Err(error) => error_frame(&error),
     });
     if follows {
         return Ok(respond(frames.take_until(app.stopped())).into_response());
     }
     // A client cannot tell a history that was cut short from a whole one, so this gets the grace of any request.
+    Ok(respond(frames).into_response())
+}
+
+fn error_frame(error: &HttpError) -> Event {
+    Event::default().event("error").data(serde_json::json!(error).to_string())
+}
+
+/// The feed of all conversations. Only a cursor's frame has an ID, so an `EventSource` resumes behind the last one.
+pub(super) async fn changes(State(app): State<App>, params: Params, headers: HeaderMap) -> HttpResult {
+    #[derive(Deserialize)]
+    struct ChangesQuery {
+        after: Option<String>,
+        follow: Option<bool>,
+    }
+
+    let ChangesQuery { after, follow } = params.ignoring_unknown().in_query()?;
+    let resumed = headers.get("last-event-id").filter(|id| !id.is_empty());
+    let after = resumed.map(|id| String::from_utf8_lossy(id.as_bytes()).into_owned()).or(after);
+    let follow = follow.unwrap_or(true);
+    let request = ReadChanges { after, follow };
+    let lines = match app.blocking(Workload::Read, move |store| Ok(request.lines(store)?)).await {
+        // An `EventSource` would stop for good at a 503, and connects again after a stream that ends.
+        Err(error) if follow && error.is_temporary() => {
+            return Ok(respond(stream::iter([error_frame(&error)])).into_response());
+        }
+        lines => lines?.into_stream(),
+    };
+    let frames = stream::unfold(Some(lines), move |lines| async move {
+        let mut lines = lines?;
+        loop {
+            let frame = match lines.next().await? {
+                Ok(ChangeLine { json, cursor: None }) => Event::default().data(json),
+                Ok(ChangeLine { json, cursor: Some(cursor) }) => Event::default().id(cursor).data(json),
+                Err(error) if follow && error.is_retryable() => {
+                    tokio::time::sleep(PAUSE_AFTER_FAILURE).await;
+                    continue;
+                }
+                Err(error) => return Some((error_frame(&error.into()), None)),
+            };
+            return Some((frame, Some(lines)));
+        }
+    });
+    if follow {
+        return Ok(respond(frames.take_until(app.stopped())).into_response());
+    }
     Ok(respond(frames).into_response())
 }
 

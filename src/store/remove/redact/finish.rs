@@ -39,7 +39,7 @@ impl Engine {
             unless_removed(outstanding.gather(History::at_tip(&self.log, conversation, tip.clone())))?;
         }
         if !outstanding.substitutes.is_empty() {
-            let missing = self.missing_records(&outstanding)?;
+            let missing = self.missing_records(&outstanding.records)?;
             if !missing.is_empty() {
                 return self.write_records(missing);
             }
@@ -61,11 +61,14 @@ impl Engine {
     }
 
     /// The records for those who show a line that is about to be replaced, and have none that vouches for it.
-    fn missing_records(&self, outstanding: &Outstanding) -> Result<Vec<(ConversationId, Redacted)>> {
-        let family = self.log.family(&Vec::from_iter(outstanding.records.keys().cloned()))?;
+    pub(in crate::store) fn missing_records(
+        &self,
+        records: &HashMap<ConversationId, BTreeMap<Position, Redacted>>,
+    ) -> Result<Vec<(ConversationId, Redacted)>> {
+        let family = self.log.family(&Vec::from_iter(records.keys().cloned()))?;
         let mut missing = Vec::new();
         for (conversation, tip) in family.iter().filter(|(_, tip)| tip.is_live()) {
-            let mut needed = shown::by(conversation, &family, &outstanding.records);
+            let mut needed = shown::by(conversation, &family, records);
             let Some(first) = needed.first() else { continue };
             let mut history = History::at_tip(&self.log, conversation, tip.clone());
             let Some(held) = unless_removed(redactions_after(&mut history, first.lines[0].position))? else {
@@ -86,7 +89,7 @@ impl Engine {
     }
 
     /// They go in one commit, so that a crash leaves a redaction either not begun, or ready to be finished.
-    pub(super) fn write_records(&self, records: Vec<(ConversationId, Redacted)>) -> Result<()> {
+    pub(in crate::store) fn write_records(&self, records: Vec<(ConversationId, Redacted)>) -> Result<()> {
         let submissions = records.into_iter().map(|(id, record)| Submission::opening_record(&id, record));
         let job = Job::new(submissions.collect::<Result<_, _>>()?, Policy::Atomic(Expect::Any));
         for answer in self.committer.submit(job, Caller::Waits, Ok).wait()? {

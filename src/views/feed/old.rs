@@ -21,14 +21,14 @@ use std::{fmt, io};
 
 use bincode::{Decode, Encode};
 
-use super::directory::Views;
 use crate::error::Error;
 use crate::event::ConversationId;
 use crate::log::{Commit, History, Link, Stamp, Tip};
+use crate::views::directory::Views;
 
 /// The tip at which a view has taken in a conversation.
 #[derive(Clone, Debug, PartialEq, Eq, Encode, Decode)]
-pub(super) struct Seen {
+pub(in crate::views) struct Seen {
     pub conversation: ConversationId,
     pub end: Link,
     pub stamp: Stamp,
@@ -50,7 +50,7 @@ impl Seen {
 }
 
 /// Why work on a view failed.
-pub(super) enum Fault {
+pub(in crate::views) enum Fault {
     /// The view cannot be used as it is, for this reason. It is to be discarded, which fails no call.
     View(String),
     /// The view is not of this log's history, and is to be discarded too.
@@ -88,7 +88,7 @@ impl From<io::Error> for Fault {
 }
 
 /// What a view tells the feed about itself. It may leave out conversations that have nothing to show.
-pub(super) trait Coverage {
+pub(in crate::views) trait Coverage {
     /// It has taken in every commit up to this one.
     fn cursor(&self) -> Commit;
 
@@ -100,7 +100,7 @@ pub(super) trait Coverage {
 
 /// How far to distrust a view's cursor.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Check {
+pub(in crate::views) enum Check {
     /// For a view that was just opened. It can cost a scan of a segment's table.
     Thorough,
     /// For a view that was held open since its last check: only what it has seen last is compared.
@@ -108,7 +108,7 @@ pub(super) enum Check {
 }
 
 /// The conversations that were written after the view's cursor, last written last.
-pub(super) fn changes(
+pub(in crate::views) fn changes(
     views: &Views,
     view: &impl Coverage,
     check: Check,
@@ -126,7 +126,11 @@ pub(super) fn changes(
 }
 
 /// Whether the view has a conversation just as the log has it.
-pub(super) fn covers(view: &impl Coverage, conversation: &ConversationId, tip: &Tip) -> Result<bool, Fault> {
+pub(in crate::views) fn covers(
+    view: &impl Coverage,
+    conversation: &ConversationId,
+    tip: &Tip,
+) -> Result<bool, Fault> {
     Ok(match view.seen(conversation)? {
         Some(seen) => seen.is_at(tip),
         None => !tip.is_live(),
@@ -172,7 +176,7 @@ fn continues(views: &Views, seen: &Seen, tip: Tip) -> Result<bool, Error> {
 }
 
 /// What came of reading a conversation at a tip that the feed gave.
-pub(super) enum Reading<T> {
+pub(in crate::views) enum Reading<T> {
     Read(T),
     /// It has nothing to show, or was erased or deleted while it was read.
     Gone,
@@ -180,7 +184,7 @@ pub(super) enum Reading<T> {
 }
 
 /// Reads one conversation of many, so that what befalls it does not fail the others.
-pub(super) fn read_one<T>(
+pub(in crate::views) fn read_one<T>(
     views: &Views,
     conversation: &ConversationId,
     tip: &Tip,
