@@ -8,6 +8,7 @@ mod slot;
 mod threads;
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use chatledger::api::{self, ApiError, handles};
 use napi_derive::napi;
@@ -79,6 +80,18 @@ impl Store {
     }
 
     #[napi]
+    pub fn changes(&self, ticket: u32, request: String) -> Follower {
+        Follower::new(self.start(ticket, move |store| {
+            Ok(Some(Followed::Changes(handles::Feed::new(store, &request)?.awaited()).into()))
+        }))
+    }
+
+    #[napi]
+    pub fn keep(&self, ticket: u32, request: String) -> Keeper {
+        Keeper(self.start(ticket, move |store| Ok(Some(Mutex::new(handles::Keeper::new(store, &request)?)))))
+    }
+
+    #[napi]
     pub fn start_run(&self, ticket: u32, request: String) -> Run {
         Run(self.start(ticket, move |store| handles::RunHandle::start(store, &request).map(Some)))
     }
@@ -144,6 +157,7 @@ impl Replay {
 enum Followed {
     Records(handles::Follower<chatledger::Async>),
     Turn(handles::TurnFollower),
+    Changes(handles::Feed<chatledger::Async>),
 }
 
 impl Followed {
@@ -151,6 +165,7 @@ impl Followed {
         match self {
             Self::Records(follower) => follower.next_page().await,
             Self::Turn(follower) => follower.next_page().await,
+            Self::Changes(feed) => feed.next_page().await,
         }
     }
 }
@@ -189,6 +204,23 @@ impl Follower {
     pub fn release(&self) {
         self.slot.take();
         self.released.notify_one();
+    }
+}
+
+#[napi]
+pub struct Keeper(Slot<Mutex<handles::Keeper>>);
+
+#[napi]
+impl Keeper {
+    /// It waits only briefly, so that its release is heard.
+    #[napi]
+    pub fn next_page(&self, ticket: u32) {
+        self.0.call(ticket, |keeper| keeper.lock().next_page_within(Duration::from_millis(100)).map(Some));
+    }
+
+    #[napi]
+    pub fn release(&self) {
+        self.0.take();
     }
 }
 

@@ -19,7 +19,7 @@ function flushAtExit(): void {
   }
 }
 
-type Starter = "replay" | "follow" | "followTurn" | "startRun" | "record";
+type Starter = "replay" | "follow" | "followTurn" | "changes" | "keep" | "startRun" | "record";
 
 export class Connection {
   readonly #store: native.Store;

@@ -281,7 +281,7 @@ export class Conversation {
    * It ends when the conversation is erased or the store is closed. While it waits, it keeps the process alive.
    */
   follow(options: FollowOptions = {}): AsyncGenerator<EventRecord, void> {
-    return follow(this.#connection, this.id, options);
+    return follow(this.#connection, "follow", { conversationId: this.id, after: options.after }, options.signal);
   }
 
   /** A projection's state, from its newest checkpoint and the records after it. */

@@ -23,6 +23,7 @@ export type ErrorCode =
   | "sequence_not_increasing"
   | "fork_invalid"
   | "has_forks"
+  | "cursor_invalid"
   | "message_masked"
   | "proof_invalid"
   | "conversation_erased"

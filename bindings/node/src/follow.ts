@@ -1,9 +1,9 @@
-/** Following a conversation as it is written. */
+/** Following a conversation, or the whole store, as it is written. */
 
 import type { Connection } from "./connection.js";
 import { hasCode } from "./errors.js";
+import type { Fields } from "./json.js";
 import type { Follower } from "./native.js";
-import type { EventRecord } from "./types/events.js";
 
 export interface FollowOptions {
   /** The position to start behind. The default, 0, starts with the first event. */
@@ -18,16 +18,18 @@ export async function nextPage<T>(connection: Connection, follower: Follower): P
   return page === undefined ? undefined : JSON.parse(page);
 }
 
-export async function* follow(
+/** The items in the pages of a new native follower. */
+export async function* follow<T>(
   connection: Connection,
-  conversationId: string,
-  { after, signal }: FollowOptions,
-): AsyncGenerator<EventRecord, void> {
+  starter: "follow" | "changes" | "keep",
+  request: Fields,
+  signal: AbortSignal | undefined,
+): AsyncGenerator<T, void> {
   signal?.throwIfAborted();
   const wasOpen = !connection.isClosed;
   let follower: Follower;
   try {
-    follower = await connection.start("follow", { conversationId, after });
+    follower = await connection.start(starter, request);
   } catch (error) {
     if (wasOpen && hasCode(error, "closed")) return;
     throw error;
@@ -37,11 +39,12 @@ export async function* follow(
   signal?.addEventListener("abort", release);
   try {
     signal?.throwIfAborted();
-    for (let page; (page = await nextPage<EventRecord[]>(connection, follower));) {
-      for (const record of page) {
+    for (let page; (page = await nextPage<T[]>(connection, follower));) {
+      for (const item of page) {
         signal?.throwIfAborted();
-        yield record;
+        yield item;
       }
+      signal?.throwIfAborted();
     }
     signal?.throwIfAborted();
   } finally {

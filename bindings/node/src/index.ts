@@ -30,7 +30,7 @@ export type { Proof } from "./proof.js";
 export type { Recording } from "./recording.js";
 export type { Projection } from "./replay.js";
 export type { LiveReply, Run } from "./run.js";
-export type { ListOptions, OpenOptions, Store } from "./store.js";
+export type { ChangesOptions, ListOptions, OpenOptions, Store } from "./store.js";
 export type {
   Anchor,
   ClosedRun,
@@ -45,9 +45,9 @@ export type {
   SpendingOptions,
 } from "./types/answers.js";
 export type { Context, ContextOptions, Repair } from "./types/context.js";
-export type { EventRecord, Format, StoreEvent } from "./types/events.js";
+export type { Change, EventRecord, Format, StoreEvent } from "./types/events.js";
 export type { AgentRunEvent, ContentEvent, ToolExecutionEvent } from "./types/interaction.js";
-export type { ImportReport, RedactionReport, Report, Stats } from "./types/reports.js";
+export type { ImportReport, RedactionReport, Report, Stats, SyncReport, TablesReport } from "./types/reports.js";
 export type { SessionEvent } from "./types/session.js";
 export type { Status, Timeline, TimelineEvent } from "./types/timeline.js";
 export type { Approval, Attachment, Message, Part, Tokens, ToolState } from "./types/transcript.js";

@@ -26,6 +26,8 @@ export interface Store {
   replay(ticket: Ticket, request: string): Replay;
   follow(ticket: Ticket, request: string): Follower;
   followTurn(ticket: Ticket, request: string): Follower;
+  changes(ticket: Ticket, request: string): Follower;
+  keep(ticket: Ticket, request: string): Follower;
   startRun(ticket: Ticket, request: string): Run;
   record(ticket: Ticket, request: string): Recorder;
   flush(): void;

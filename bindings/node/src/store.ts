@@ -4,10 +4,11 @@ import { fileURLToPath } from "node:url";
 import { Connection } from "./connection.js";
 import { Conversation } from "./conversation.js";
 import { badRequest } from "./errors.js";
+import { follow } from "./follow.js";
 import { checkOptions, encodeEvent, type Fields, filter, shown } from "./json.js";
 import type { Anchor, ClosedRun, Hit, Labels, Listing, ListPage, Receipt } from "./types/answers.js";
-import type { Format, StoreEvent } from "./types/events.js";
-import type { Report, ImportReport, RedactionReport, Stats } from "./types/reports.js";
+import type { Change, Format, StoreEvent } from "./types/events.js";
+import type { Report, ImportReport, RedactionReport, Stats, SyncReport, TablesReport } from "./types/reports.js";
 import type { Status } from "./types/timeline.js";
 
 export interface OpenOptions {
@@ -35,6 +36,15 @@ export interface ListOptions {
   /** Only those last active before this time. */
   until?: Date | string;
   limit?: number;
+}
+
+export interface ChangesOptions {
+  /** The last cursor that you have saved. By default it starts with the first event. */
+  after?: string | undefined;
+  /** Whether to go on with what any process writes, until the store is closed. Otherwise it ends with a cursor. */
+  follow?: boolean;
+  /** Ends the loop with the signal's reason, even while it waits. */
+  signal?: AbortSignal | undefined;
 }
 
 /** Conversations by their IDs, or by their labels. */
@@ -192,6 +202,40 @@ export class Store {
   /** Copies the store into a directory that is missing or empty. Writers go on meanwhile. */
   async backup(directory: string | URL): Promise<void> {
     await this.#connection.call("backup", { dir: asPath(directory) });
+  }
+
+  /**
+   * What has happened to all conversations: records to store, resets to obey, and cursors to save.
+   *
+   * It throws `cursor_invalid` if the cursor is another store's, or a restore or a failover has taken events that came
+   * before it. Drop what you have built then, and start again.
+   */
+  changes({ signal, ...request }: ChangesOptions = {}): AsyncGenerator<Change, void> {
+    return follow(this.#connection, "changes", request, signal);
+  }
+
+  /** Brings the SQL tables in a SQLite file up to date, and creates it if it is missing. */
+  async tables(file: string | URL): Promise<TablesReport> {
+    return this.#connection.call("tables", { file: asPath(file) });
+  }
+
+  /**
+   * Makes the store in a directory, or at a `postgres://` URL, hold what this one holds.
+   *
+   * Look at the report's `diverged`: those conversations have gone their own way there, and were not copied.
+   */
+  async sync(dest: string | URL): Promise<SyncReport> {
+    return this.#connection.call("sync", { dest: asPath(dest) });
+  }
+
+  /** Like `tables`, at once and after each change, until the store is closed. */
+  followTables(file: string | URL, options?: { signal?: AbortSignal }): AsyncGenerator<TablesReport, void> {
+    return follow(this.#connection, "keep", { tables: { file: asPath(file) } }, options?.signal);
+  }
+
+  /** Like `sync`, at once and after each change, until the store is closed. */
+  followSync(dest: string | URL, options?: { signal?: AbortSignal }): AsyncGenerator<SyncReport, void> {
+    return follow(this.#connection, "keep", { sync: { dest: asPath(dest) } }, options?.signal);
   }
 
   /** Ends its followers, and waits for the calls under way and for queued text. Later calls reject with `closed`. */

@@ -117,6 +117,14 @@ impl Store {
         Ok(Follower(Mutex::new(self.detached(py, request, handles::Follower::blocking)?)))
     }
 
+    fn changes(&self, py: Python<'_>, request: &[u8]) -> Outcome<Feed> {
+        Ok(Feed(Mutex::new(self.detached(py, request, handles::Feed::new)?)))
+    }
+
+    fn keep(&self, py: Python<'_>, request: &[u8]) -> Outcome<Keeper> {
+        Ok(Keeper(Mutex::new(self.detached(py, request, handles::Keeper::new)?)))
+    }
+
     fn start_run(&self, py: Python<'_>, request: &[u8]) -> Outcome<Run> {
         self.recording_process.store(std::process::id(), Ordering::Relaxed);
         self.detached(py, request, handles::RunHandle::start).map(Run)
@@ -156,6 +164,28 @@ struct Follower(Mutex<handles::Follower>);
 #[pymethods]
 impl Follower {
     fn next_page(&self, py: Python<'_>, seconds: f64) -> Outcome<Option<String>> {
+        let timeout = Duration::try_from_secs_f64(seconds).map_err(ApiError::bad_request)?;
+        Ok(py.detach(|| lock(&self.0).next_page_within(timeout))?)
+    }
+}
+
+#[pyclass(frozen, module = "chatledger._native")]
+struct Feed(Mutex<handles::Feed>);
+
+#[pymethods]
+impl Feed {
+    fn next_page(&self, py: Python<'_>, seconds: f64) -> Outcome<Option<String>> {
+        let timeout = Duration::try_from_secs_f64(seconds).map_err(ApiError::bad_request)?;
+        Ok(py.detach(|| lock(&self.0).next_page_within(timeout))?)
+    }
+}
+
+#[pyclass(frozen, module = "chatledger._native")]
+struct Keeper(Mutex<handles::Keeper>);
+
+#[pymethods]
+impl Keeper {
+    fn next_page(&self, py: Python<'_>, seconds: f64) -> Outcome<String> {
         let timeout = Duration::try_from_secs_f64(seconds).map_err(ApiError::bad_request)?;
         Ok(py.detach(|| lock(&self.0).next_page_within(timeout))?)
     }
@@ -242,6 +272,8 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<Store>()?;
     module.add_class::<Replay>()?;
     module.add_class::<Follower>()?;
+    module.add_class::<Feed>()?;
+    module.add_class::<Keeper>()?;
     module.add_class::<Wait>()?;
     module.add_class::<Run>()?;
     module.add_class::<Recorder>()?;

@@ -83,3 +83,12 @@ export interface EventRecord {
   position: number;
   event: StoreEvent;
 }
+
+/** One item of a store's `changes`. */
+export type Change =
+  /** Store the event under its conversation and position. It may have come before. */
+  | ({ type: "record"; conversationId: string } & EventRecord)
+  /** Drop all that you have of the conversation. What remains of it follows as records. */
+  | { type: "reset"; conversationId: string; reason: "deleted" | "erased" | "redacted" | "restored" }
+  /** Save the cursor together with what you have done, and pass it as `after` to go on from here. */
+  | { type: "cursor"; cursor: string };

@@ -41,3 +41,17 @@ export interface Stats {
   viewsBytes: number;
   largest: { conversationId: string; events: number; lineBytes: number }[];
 }
+
+export interface TablesReport {
+  /** How many events the tables have taken in. */
+  events: number;
+  /** How many conversations' rows were dropped, for a deletion, an erasure or a redaction. */
+  resets: number;
+}
+
+export interface SyncReport {
+  /** How many events were sent. */
+  events: number;
+  /** The conversations that have gone their own way in the copy. Nothing of them was sent, not even a removal. */
+  diverged: string[];
+}

@@ -37,6 +37,7 @@ from ._store import Store, open, verify_proof
 from ._types import (
     Anchor,
     Approval,
+    Change,
     ClosedRun,
     Description,
     Format,
@@ -53,6 +54,8 @@ from ._types import (
     StateEntry,
     Stats,
     StreamedReply,
+    SyncReport,
+    TablesReport,
 )
 
 __all__ = [
@@ -65,6 +68,7 @@ __all__ = [
     "AsyncRun",
     "AsyncStore",
     "Call",
+    "Change",
     "ClosedRun",
     "Conflict",
     "Conversation",
@@ -94,6 +98,8 @@ __all__ = [
     "Stats",
     "Store",
     "StreamedReply",
+    "SyncReport",
+    "TablesReport",
     "TooLarge",
     "Unavailable",
     "Unsupported",

@@ -1,6 +1,7 @@
 """The same handles for asyncio. Each call that may wait is made on another thread."""
 
 import functools
+import os
 from collections.abc import AsyncIterator, Callable, Coroutine, Iterator
 from types import TracebackType
 from typing import Any, Concatenate, ParamSpec, TypeVar
@@ -13,7 +14,7 @@ from ._recording import Recording, Stream
 from ._run import LiveReply, Run
 from ._store import Path, Store
 from ._threads import off_loop
-from ._types import Format, Object, Record
+from ._types import Change, Format, Object, Record, SyncReport, TablesReport
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -41,10 +42,10 @@ def _immediate(method: Callable[Concatenate[Any, P], T]) -> Callable[Concatenate
     return call
 
 
-async def _flattened(pages: Iterator[list[Record]]) -> AsyncIterator[Record]:
+async def _flattened(pages: Iterator[list[T]]) -> AsyncIterator[T]:
     while (page := await off_loop(lambda: next(pages, None), lengthy=True)) is not None:
-        for record in page:
-            yield record
+        for item in page:
+            yield item
 
 
 async def open_async(
@@ -102,6 +103,22 @@ class AsyncStore:
     compact = _awaited(Store.compact, lengthy=True)
     rebuild = _awaited(Store.rebuild, lengthy=True)
     backup = _awaited(Store.backup, lengthy=True)
+    tables = _awaited(Store.tables, lengthy=True)
+    sync = _awaited(Store.sync, lengthy=True)
+
+    def changes(
+        self, *, after: str | None = None, follow: bool = False, timeout: float | None = None
+    ) -> AsyncIterator[Change]:
+        """See `Store.changes`. It takes a thread while it waits, as do the next two."""
+        return _flattened(self._blocking._change_pages(after, follow, timeout))
+
+    def follow_tables(self, file: Path, *, timeout: float | None = None) -> AsyncIterator[TablesReport]:
+        """See `Store.follow_tables`."""
+        return _flattened(self._blocking._report_pages(timeout, tables={"file": os.fspath(file)}))
+
+    def follow_sync(self, dest: Path, *, timeout: float | None = None) -> AsyncIterator[SyncReport]:
+        """See `Store.follow_sync`."""
+        return _flattened(self._blocking._report_pages(timeout, sync={"dest": os.fspath(dest)}))
 
     async def __aenter__(self) -> "AsyncStore":
         return self

@@ -1,10 +1,9 @@
 """One conversation: recording it, reading it and editing it."""
 
-import time
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, Literal, TypeVar, cast
 
-from . import _json, _projection
+from . import _following, _json, _projection
 from ._call import Call, OpenCall
 from ._connection import Connection
 from ._errors import NotFound
@@ -14,9 +13,6 @@ from ._run import Run
 from ._types import Anchor, Description, Format, Item, Object, Proof, Receipt, Record, StateEntry
 
 T = TypeVar("T")
-
-# How soon a follower notices Ctrl-C, or that it was cancelled.
-POLL_SECONDS = 0.1
 
 
 class Conversation:
@@ -306,17 +302,8 @@ class Conversation:
             yield from page
 
     def _followed_pages(self, after: int, timeout: float | None) -> Iterator[list[Record]]:
-        """Gives a page at least every `POLL_SECONDS`, be it empty."""
         follower = self._connection.native.follow(_json.request(conversationId=self.id, after=after))
-        wait = POLL_SECONDS if timeout is None else min(POLL_SECONDS, timeout)
-        quiet_since = time.monotonic()
-        while (text := follower.next_page(wait)) is not None:
-            page = _json.decode(text)
-            if not page and timeout is not None and time.monotonic() - quiet_since >= timeout:
-                return
-            yield page
-            if page:
-                quiet_since = time.monotonic()
+        yield from _following.pages(follower.next_page, timeout)
 
     def project(self, projection: Projection[T]) -> T:
         """A projection's state, from its newest checkpoint and the records after it."""

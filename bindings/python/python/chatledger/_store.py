@@ -2,17 +2,18 @@
 
 import builtins
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from datetime import datetime, timedelta
 from types import TracebackType
 from typing import Any, cast
 
-from . import _json, _native
+from . import _following, _json, _native, _threads
 from ._connection import Connection
 from ._conversation import Conversation, as_list
 from ._errors import bad_request
 from ._types import (
     Anchor,
+    Change,
     ClosedRun,
     Hit,
     ImportReport,
@@ -25,6 +26,8 @@ from ._types import (
     RedactionReport,
     Report,
     Stats,
+    SyncReport,
+    TablesReport,
 )
 
 Path = str | os.PathLike[str]
@@ -202,6 +205,52 @@ class Store:
     def backup(self, directory: Path) -> None:
         """Copies the store into a directory that is missing or empty. Writers go on meanwhile."""
         self._connection.call_lengthy("backup", dir=os.fspath(directory))
+
+    def changes(
+        self, *, after: str | None = None, follow: bool = False, timeout: float | None = None
+    ) -> Iterator[Change]:
+        """What has happened to all conversations: records to store, resets to obey, and cursors to save.
+
+        Args:
+            after: The last cursor that you have saved. By default it starts with the first event.
+            follow: Whether to go on with what any process writes. Otherwise it ends with a cursor.
+            timeout: For a follower, after how many seconds without a change to end.
+
+        Raises:
+            Conflict: With the code `cursor_invalid`, if the cursor is another store's, or a restore or a failover has
+                taken events that came before it. Drop what you have built, and start again.
+        """
+        for page in self._change_pages(after, follow, timeout):
+            yield from page
+
+    def _change_pages(self, after: str | None, follow: bool, timeout: float | None) -> Iterator[list[Change]]:
+        feed = self._connection.native.changes(_json.request(after=after, follow=follow))
+        yield from _following.pages(feed.next_page, timeout)
+
+    def tables(self, file: Path) -> TablesReport:
+        """Brings the SQL tables in a SQLite file up to date, and creates it if it is missing."""
+        return cast("TablesReport", self._connection.call_lengthy("tables", file=os.fspath(file)))
+
+    def sync(self, dest: Path) -> SyncReport:
+        """Makes the store in a directory, or at a `postgres://` URL, hold what this one holds.
+
+        Look at the report's `diverged`: those conversations have gone their own way there, and were not copied.
+        """
+        return cast("SyncReport", self._connection.call_lengthy("sync", dest=os.fspath(dest)))
+
+    def follow_tables(self, file: Path, *, timeout: float | None = None) -> Iterator[TablesReport]:
+        """Like `tables`, at once and after each change, until there has been none for `timeout` seconds."""
+        for page in self._report_pages(timeout, tables={"file": os.fspath(file)}):
+            yield from page
+
+    def follow_sync(self, dest: Path, *, timeout: float | None = None) -> Iterator[SyncReport]:
+        """Like `sync`, at once and after each change, until there has been none for `timeout` seconds."""
+        for page in self._report_pages(timeout, sync={"dest": os.fspath(dest)}):
+            yield from page
+
+    def _report_pages(self, timeout: float | None, **request: Object) -> Iterator[list[Any]]:
+        keeper = self._connection.native.keep(_json.request(**request))
+        yield from _following.pages(lambda wait: _threads.interruptibly(lambda: keeper.next_page(wait)), timeout)
 
     def close(self) -> None:
         """Waits for queued text and background work. Later calls raise `Unsupported`."""

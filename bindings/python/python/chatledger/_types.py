@@ -26,6 +26,46 @@ class Record(TypedDict):
     event: Object
 
 
+class RecordChange(Record):
+    """Store the event under its conversation and position. It may have come before."""
+
+    type: Literal["record"]
+    conversationId: str
+
+
+class ResetChange(TypedDict):
+    """Drop all that you have of the conversation. What remains of it follows as records."""
+
+    type: Literal["reset"]
+    conversationId: str
+    reason: Literal["deleted", "erased", "redacted", "restored"]
+
+
+class CursorChange(TypedDict):
+    """Save the cursor together with what you have done, and pass it as `after` to go on from here."""
+
+    type: Literal["cursor"]
+    cursor: str
+
+
+Change = RecordChange | ResetChange | CursorChange
+"""One item of `Store.changes`."""
+
+
+class TablesReport(TypedDict):
+    """How many events the tables have taken in, and how many conversations' rows were dropped."""
+
+    events: int
+    resets: int
+
+
+class SyncReport(TypedDict):
+    """How many events were sent, and the conversations that have gone their own way in the copy."""
+
+    events: int
+    diverged: list[str]
+
+
 class _ItemExtras(TypedDict, total=False):
     redacted: Literal[True]
 
