@@ -6,6 +6,7 @@ mod branching;
 mod catalog;
 mod contenders;
 mod delays;
+mod feed;
 mod freeing;
 mod group;
 mod histories;
@@ -51,6 +52,11 @@ const PATHS: &[(&str, Measure)] = &[
     ("removal", removal::delete_and_redact),
     ("freeing", freeing::one_conversation),
     ("follow", delays::followers),
+    ("changes", feed::from_the_start),
+    ("sync", feed::first_sync),
+    ("tables", feed::first_tables),
+    ("keeping-up", feed::kept_up),
+    ("feed-postgres", feed::postgres),
     ("sealing", delays::sealing),
     ("serve", serving::followers),
     ("bodies", requests::bodies),
