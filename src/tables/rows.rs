@@ -9,7 +9,7 @@ use rusqlite::{Connection, params};
 
 use super::Fault;
 use crate::{
-    Conversation, ConversationId, Message, MessageKind, Part, Position, Reply, Request, Timestamp,
+    Body, Conversation, ConversationId, Message, MessageKind, Part, Position, Reply, Request, Timestamp,
     ToolStatus, ToolUse,
 };
 
@@ -21,13 +21,30 @@ fn time(time: Option<Timestamp>) -> Option<String> {
     time.map(|time| time.to_string())
 }
 
-/// Brings a conversation's rows from the position `shown` to the one that the handle reads. `keys` are those of its state
-/// that have changed in between.
+/// What of a conversation's state is to be read again.
+#[derive(Default)]
+pub(super) struct StaleState {
+    is_all: bool,
+    keys: BTreeSet<String>,
+}
+
+impl StaleState {
+    /// Takes in an event after the position that the rows show, which is 0 if there are none.
+    pub fn note(&mut self, body: &Body, shown: Position) {
+        match body {
+            Body::State(change) if shown.get() > 0 => self.keys.extend(change.changes.keys().cloned()),
+            Body::State(_) | Body::Fork(_) => self.is_all = true,
+            _ => {}
+        }
+    }
+}
+
+/// Brings a conversation's rows from the position `shown` to the one that the handle reads.
 pub(super) fn refresh(
     db: &Connection,
     chat: &Conversation,
     shown: Position,
-    keys: &BTreeSet<String>,
+    state: &StaleState,
 ) -> Result<(), Fault> {
     let id = chat.id().as_str();
     let listing = chat.listing()?;
@@ -44,12 +61,12 @@ pub(super) fn refresh(
 
     let mut set =
         db.prepare_cached("insert or replace into state (conversation_id, key, value) values (?, ?, ?)")?;
-    if shown.get() == 0 {
+    if state.is_all {
         for entry in chat.state().all()? {
             set.execute([id, &entry.key, entry.value.as_str()])?;
         }
     }
-    for key in keys {
+    for key in &state.keys {
         match chat.state().get(key)? {
             Some(value) => set.execute([id, key, value.as_str()])?,
             None => db

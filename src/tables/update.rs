@@ -1,11 +1,12 @@
 //! What the feed gives up to one cursor, on its way into one transaction.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use rusqlite::{Connection, OptionalExtension, params};
 
 use super::file::TRANSIENT_TABLES;
-use super::{Fault, TablesReport, rows};
+use super::rows::{self, StaleState};
+use super::{Fault, TablesReport};
 use crate::{Body, ConversationId, Error, Position, Record, Requests, ResetReason, Store};
 
 pub(super) struct Update<'a> {
@@ -24,8 +25,7 @@ struct Progress {
     /// The position of the last record that has come.
     last: Position,
     requests: Requests,
-    /// The keys of its state that have changed since `shown`.
-    keys: BTreeSet<String>,
+    state: StaleState,
 }
 
 /// A conversation that has been deleted or erased since the feed named it gets its reset with the next cursor.
@@ -55,11 +55,7 @@ impl<'a> Update<'a> {
         }
         progress.last = record.position;
         self.report.events += 1;
-        if let Body::State(change) = record.event.body()
-            && progress.shown.get() > 0
-        {
-            progress.keys.extend(change.changes.keys().cloned());
-        }
+        progress.state.note(record.event.body(), progress.shown);
         match progress.requests.count(record) {
             Some(request) => Ok(rows::add_usage(self.db, id, &request)?),
             None => Ok(()),
@@ -72,7 +68,7 @@ impl<'a> Update<'a> {
             let position = |column| row.get(column).map(|number: i64| Position::from(number.cast_unsigned()));
             let requests = serde_json::from_str(row.get_ref(2)?.as_str()?).unwrap_or_default();
             let (first, last) = (position(0)?, position(1)?);
-            Ok(Progress { first, shown: last, last, requests, keys: BTreeSet::new() })
+            Ok(Progress { first, shown: last, last, requests, state: StaleState::default() })
         });
         Ok(progress.optional()?)
     }
@@ -80,10 +76,6 @@ impl<'a> Update<'a> {
     /// Starts on a conversation that has no rows, from its first own record.
     fn begin(&self, id: &ConversationId, record: &Record) -> Result<Progress, Fault> {
         let first = record.position;
-        // These requests come again now. Earlier ones are those of a deleted conversation with the same ID.
-        self.db
-            .prepare_cached("delete from usage where conversation_id = ? and position >= ?")?
-            .execute(params![id.as_str(), rows::integer(first)])?;
         // A fork has no rows for the requests that it inherits, but must know them in case it saves a reply again.
         let mut requests = None;
         if let Body::Fork(fork) = record.event.body() {
@@ -96,7 +88,7 @@ impl<'a> Update<'a> {
             shown: none,
             last: none,
             requests: requests.unwrap_or_default(),
-            keys: BTreeSet::new(),
+            state: StaleState::default(),
         })
     }
 
@@ -123,9 +115,9 @@ impl<'a> Update<'a> {
     /// Writes the rows of the conversations that have changed.
     pub fn finish(self) -> Result<TablesReport, Fault> {
         for (id, progress) in self.changed.iter().filter(|(_, progress)| progress.last > progress.shown) {
-            let Progress { first, shown, last, requests, keys } = progress;
+            let Progress { first, shown, last, requests, state } = progress;
             let chat = self.store.conversation(id)?.at(*last);
-            unless_removed(rows::refresh(self.db, &chat, *shown, keys))?;
+            unless_removed(rows::refresh(self.db, &chat, *shown, state))?;
             let requests = serde_json::to_string(requests).unwrap_or_default();
             self.db
                 .prepare_cached("insert or replace into chatledger_progress values (?, ?, ?, ?)")?

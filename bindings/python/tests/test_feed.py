@@ -61,7 +61,7 @@ def test_the_guides_projection_is_killed_and_resumes(store, tmp_path):
         assert ast.literal_eval(first.stdout.readline()) == [("message", 1024)]
         first.kill()
     store.delete(["c0", "c999"])
-    store.conversation("c1").label("plan", "paid")
+    store.conversation("c1").label({"plan": "paid"})
     store.compact()
     with start() as second:
         try:

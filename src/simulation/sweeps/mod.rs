@@ -2,6 +2,7 @@
 //!
 //! `CHATLEDGER_SEEDS=7..8` replays one seed, and a wider range makes a longer sweep.
 
+mod copies;
 mod faults;
 mod migration;
 mod power_loss;
