@@ -139,19 +139,12 @@ paths:
       parameters:
         - name: withForks
           in: query
-          description: Erase its forks too. Without this, a living fork makes the request fail with `has_forks, message_masked, proof_invalid`.
+          description: Erase its forks too. Without this, a living fork makes the request fail with `has_forks`.
           schema: { type: boolean, default: false }
         - { name: reason, in: query, description: It stays in the log., schema: { type: string } }
         - { name: by, in: query, description: Who does it. It stays in the log., schema: { type: string } }
       responses:
-        "200":
-          description: The conversations that this request erased.
-          content:
-            application/json:
-              schema:
-                type: object
-                required: [erased]
-                properties: { erased: { $ref: "#/components/schemas/ConversationIds" } }
+        "200": { $ref: "#/components/responses/Erased" }
         default: { $ref: "#/components/responses/Error" }
 
   /v1/conversations/{id}/transcript:
@@ -290,6 +283,7 @@ paths:
           in: query
           description: With `false`, the stream ends after the events that are stored now.
           schema: { type: boolean, default: true }
+        - $ref: "#/components/parameters/ticket"
         - name: Last-Event-ID
           in: header
           description: It takes the place of `after`. A browser's `EventSource` sends it when it reconnects.
@@ -317,6 +311,7 @@ paths:
           in: query
           description: With `false`, the stream ends with the cursor at which it has caught up.
           schema: { type: boolean, default: true }
+        - $ref: "#/components/parameters/ticket"
         - name: Last-Event-ID
           in: header
           description: It takes the place of `after`. A browser's `EventSource` sends it when it reconnects.
@@ -338,6 +333,8 @@ paths:
       operationId: stream
       tags: [Following]
       summary: Resume the reply in progress, for the AI SDK's `useChat`
+      parameters:
+        - $ref: "#/components/parameters/ticket"
       responses:
         "200":
           description: Server-sent events in the AI SDK's UI message stream protocol. The last `data` is `[DONE]`.
@@ -699,6 +696,71 @@ paths:
         "200": { $ref: "#/components/responses/Deleted" }
         default: { $ref: "#/components/responses/Error" }
 
+  /v1/tickets:
+    post:
+      operationId: ticket
+      tags: [Following]
+      summary: Get a ticket, with which an `EventSource` opens a stream
+      description: It is good for nothing else, and has the scope of the token that asks for it.
+      requestBody:
+        content:
+          application/json:
+            schema:
+              type: object
+              additionalProperties: false
+              properties:
+                conversationId: { $ref: "#/components/schemas/ConversationId", description: Whose streams it opens. Without one it opens `/v1/changes`. }
+      responses:
+        "200":
+          description: The ticket.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [ticket, expiresIn]
+                properties:
+                  ticket: { type: string }
+                  expiresIn: { $ref: "#/components/schemas/Count", description: For how many seconds it opens a stream. }
+        default: { $ref: "#/components/responses/Error" }
+
+  /v1/export:
+    get:
+      operationId: export
+      tags: [Upkeep]
+      summary: Export the store or the token's scope, or some conversations of it
+      parameters:
+        - { name: ids, in: query, description: Only these conversations., schema: { $ref: "#/components/schemas/ConversationIds" } }
+        - $ref: "#/components/parameters/where"
+      responses:
+        "200":
+          description: An event on each line. If reading fails midway, the connection is broken off.
+          content: { application/jsonl: { schema: { $ref: "#/components/schemas/Event" } } }
+        default: { $ref: "#/components/responses/Error" }
+
+  /v1/erase:
+    post:
+      operationId: eraseMany
+      tags: [Removing]
+      summary: Erase several conversations, or all of the token's scope, for good
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              description: It needs exactly one of `ids`, `where` and `all`.
+              additionalProperties: false
+              properties:
+                ids: { $ref: "#/components/schemas/ConversationIds" }
+                where: { $ref: "#/components/schemas/Labels", description: The conversations with all these labels. }
+                all: { type: boolean, default: false, description: "All of the scope, deleted conversations included." }
+                withForks: { type: boolean, default: false, description: Erase their forks too. }
+                reason: { type: string, description: It stays in the log. }
+                by: { type: string, description: Who does it. It stays in the log. }
+      responses:
+        "200": { $ref: "#/components/responses/Erased" }
+        default: { $ref: "#/components/responses/Error" }
+
   /v1/expire:
     post:
       operationId: expire
@@ -879,9 +941,10 @@ paths:
 
 components:
   securitySchemes:
-    token: { type: http, scheme: bearer, description: It is needed if the server was started with a token. }
+    token: { type: http, scheme: bearer, description: "The server's token, or a JWT for a scope that is signed with it: see `scopes.md`." }
 
   parameters:
+    ticket: { name: ticket, in: query, description: "From `/v1/tickets`, in the place of a token.", schema: { type: string } }
     id: { name: id, in: path, required: true, schema: { $ref: "#/components/schemas/ConversationId" } }
     at:
       name: at
@@ -935,6 +998,14 @@ components:
             type: object
             required: [deleted]
             properties: { deleted: { $ref: "#/components/schemas/ConversationIds" } }
+    Erased:
+      description: The conversations that this request erased.
+      content:
+        application/json:
+          schema:
+            type: object
+            required: [erased]
+            properties: { erased: { $ref: "#/components/schemas/ConversationIds" } }
     Error:
       description: The request failed. `http.md` lists the codes by status, and says which are worth a retry.
       content: { application/json: { schema: { $ref: "#/components/schemas/Error" } } }

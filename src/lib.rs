@@ -30,6 +30,7 @@
 //! | To | Start at |
 //! |---|---|
 //! | Open a store | [`Store::open`], [`Options`] |
+//! | Keep users apart | [`Store::scope`] |
 //! | Store a message | [`Conversation::user`], [`Conversation::add`], [`Conversation::record`] |
 //! | Get the next request to a model | [`Conversation::context`] |
 //! | Show or list conversations | [`Conversation::transcript`], [`Conversation::follow`], [`Store::list`] |
@@ -88,6 +89,7 @@ mod masking;
 mod message;
 mod monitor;
 mod projection;
+mod scope;
 #[cfg(any(test, fuzzing))]
 mod simulation;
 mod store;
@@ -160,6 +162,7 @@ pub use views::{Listing, Query, ResetReason};
 #[doc = include_str!("../docs/projections.md")]
 #[doc = include_str!("../docs/recording.md")]
 #[doc = include_str!("../docs/recovery.md")]
+#[doc = include_str!("../docs/scopes.md")]
 #[doc = include_str!("../docs/search.md")]
 #[doc = include_str!("../docs/tools.md")]
 #[doc = include_str!("../docs/transcript.md")]

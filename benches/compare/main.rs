@@ -19,6 +19,7 @@ mod removal;
 mod report;
 mod requests;
 mod scaling;
+mod scopes;
 mod search;
 mod serving;
 mod workload;
@@ -43,6 +44,7 @@ const PATHS: &[(&str, Measure)] = &[
     ("list", scaling::listing),
     ("catalog", catalog::upkeep),
     ("search", search::against_fts5),
+    ("scopes", scopes::among_others),
     ("growth", scaling::growth),
     ("near-the-end", branching::near_the_end),
     ("idle-follower", branching::idle_follower),
@@ -92,6 +94,7 @@ fn play(part: &str, dir: &Path, arguments: &[&str]) {
         ("resume", [chat, ids]) => scaling::resume_as_child(dir, chat, ids),
         ("populate", [count]) => scaling::populate_as_child(dir, count.parse().unwrap()),
         ("search", [engine, query]) => search::query_as_child(dir, engine, query),
+        ("scope", [scope, what]) => scopes::read_as_child(dir, scope, what),
         ("follow", []) => return delays::follow_as_child(dir),
         _ => panic!("there is no such part"),
     }

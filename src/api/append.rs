@@ -11,7 +11,7 @@ use crate::error::Error;
 use crate::event::{ConversationId, Event, Refusal};
 use crate::import::{self, Import, ImportFormat, ImportOptions, ImportReport};
 use crate::lifecycle::Receipt;
-use crate::store::{Expect, OnRefusal, Store};
+use crate::store::{Conversation, Expect, OnRefusal, Store};
 
 /// Stores events of one conversation: all of them, or none.
 #[derive(Debug, Deserialize)]
@@ -30,8 +30,8 @@ impl Operation for AppendEvents {
     fn run(self, store: &Store) -> Result<Receipts, ApiError> {
         let ParsedEvents { events, skipped } = ParsedEvents::parse(store, self.events.get().as_bytes())?;
         let Some(first) = events.first() else { return skipped.align(Ok(Vec::new())) };
-        let chat = store.conversation(first.conversation_id())?;
-        skipped.align(chat.append_batch(events, expectation(self.expect)))
+        skipped
+            .align(chat_of(store, first).and_then(|chat| chat.append_batch(events, expectation(self.expect))))
     }
 }
 
@@ -48,8 +48,13 @@ impl ParsedEvents {
         if json.trim_ascii().is_empty() {
             return Err(ApiError::new(ErrorKind::Invalid, "invalid_event", "the body is empty"));
         }
-        let batch = import::read_batch(json, store.engine()?.options.max_event_bytes)?;
+        let batch = import::read_batch(json, &store.scope, store.shared_engine()?.options.max_event_bytes)?;
         Ok(Self { events: batch.events, skipped: Skipped(batch.skipped) })
+    }
+
+    /// The events that are to be stored.
+    pub fn events(&self) -> &[Event] {
+        &self.events
     }
 
     /// Commits the batch, and never waits for the disk on the caller's thread.
@@ -62,16 +67,23 @@ impl ParsedEvents {
         expect: Option<u64>,
     ) -> impl Future<Output = Result<Receipts, ApiError>> + use<> {
         let Self { events, skipped } = self;
-        let chat = events.first().map(|first| store.conversation(first.conversation_id()));
+        let chat = events.first().map(|first| chat_of(store, first));
         let commit =
             chat.map(|chat| chat.map(|chat| chat.to_async().append_batch(events, expectation(expect))));
         async move {
             match commit {
-                Some(commit) => skipped.align(commit?.await),
+                Some(Ok(commit)) => skipped.align(commit.await),
+                Some(Err(error)) => skipped.align(Err(error)),
                 None => skipped.align(Ok(Vec::new())),
             }
         }
     }
+}
+
+/// The conversation of a batch, by its first event.
+fn chat_of(store: &Store, first: &Event) -> Result<Conversation, Error> {
+    store.scope.admit(first).map_err(|refusal| refusal.at_index(0))?;
+    store.conversation_of(first)
 }
 
 fn expectation(position: Option<u64>) -> Expect {
@@ -82,6 +94,21 @@ fn expectation(position: Option<u64>) -> Expect {
 #[derive(Debug, Serialize)]
 pub struct Receipts {
     receipts: Vec<ItemReceipt>,
+}
+
+impl Receipts {
+    /// The conversations that they are for. One may come again after another.
+    pub fn conversations(&self) -> Vec<ConversationId> {
+        let mut ids = Vec::new();
+        for receipt in &self.receipts {
+            if let ItemReceipt::Stored(receipt) = receipt
+                && ids.last() != Some(&receipt.conversation_id)
+            {
+                ids.push(receipt.conversation_id.clone());
+            }
+        }
+        ids
+    }
 }
 
 #[derive(Debug, Serialize)]
@@ -152,7 +179,8 @@ impl Operation for Restore {
 /// [`Restore`] for an export as it lies in a file. It stops at the first refusal, and what came before that stays.
 pub fn restore(store: &Store, export: &[u8]) -> Result<Receipts, ApiError> {
     let at = |index, error: Error| ApiError { index: Some(index), ..error.into() };
-    let reader = Import::events(export).restoring().max_event_bytes(store.engine()?.options.max_event_bytes);
+    let reader =
+        Import::events(export).restoring().max_event_bytes(store.shared_engine()?.options.max_event_bytes);
     let events =
         reader.flatten().enumerate().map(|(index, (_, event))| event.map_err(|error| at(index, error)));
     let answers = store.submit(events.collect::<Result<_, _>>()?, OnRefusal::Stop).wait()?;

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::Deserialize;
 
 use super::error::ApiError;
-use super::operation::{Operation, Workload, writer};
+use super::operation::{Operation, Right, Workload, writer};
 use crate::{
     Body, Conversation, ConversationId, Custom, EventId, ImportReport, Json, Meta, Position, Provider,
     ProviderMessage, Receipt, Store,
@@ -140,6 +140,7 @@ pub(super) struct DeleteAt {
 impl Operation for DeleteAt {
     type Output = bool;
     const WORKLOAD: Workload = Workload::Write;
+    const NEEDS: &[Right] = &[Right::Remove];
 
     fn run(self, store: &Store) -> Result<bool, ApiError> {
         Ok(store.delete_at(&self.conversation_id, self.expect.into())?)

@@ -5,7 +5,7 @@
 use serde::{Deserialize, Serialize, Serializer};
 
 use super::error::ApiError;
-use super::operation::{AsOf, Operation, Workload, view_of, writer};
+use super::operation::{AsOf, Operation, Right, Workload, view_of, writer};
 use crate::{
     ConversationId, EventId, Item, Json, Native, Position, Provider, ProviderMessage, Receipt, Store,
 };
@@ -72,6 +72,7 @@ pub struct PopItem {
 impl Operation for PopItem {
     type Output = Option<ShownItem>;
     const WORKLOAD: Workload = Workload::Write;
+    const NEEDS: &[Right] = &[Right::Read, Right::Write];
 
     fn run(self, store: &Store) -> Result<Self::Output, ApiError> {
         let item = writer(store, &self.conversation_id, self.event_id)?.existing()?.pop()?;

@@ -39,6 +39,8 @@ pub enum ErrorKind {
     TooLarge,
     /// The request does not fit what the store holds.
     Conflict,
+    /// The request reaches beyond its scope or its rights.
+    Forbidden,
     /// There is no such conversation, message or store.
     NotFound,
     /// The conversation was erased.
@@ -85,6 +87,7 @@ impl From<Refusal> for ApiError {
             | RefusalCode::SensitiveField
             | RefusalCode::TooDeep
             | RefusalCode::ConversationMismatch => ErrorKind::Invalid,
+            RefusalCode::Forbidden => ErrorKind::Forbidden,
             RefusalCode::TooLarge => ErrorKind::TooLarge,
             _ => ErrorKind::Conflict,
         };

@@ -16,8 +16,8 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 //!
-//! To add an operation, write its request beside its kin and give it a line in [`call`]. Its route is then one line
-//! of the server's router.
+//! To add an operation, write its request beside its kin and give it a line in the table below. Its route is then
+//! one line of the server's router.
 //!
 //! This module is private to the project's own front ends, and may change in any release. What they show of it does not:
 //! the routes in `docs/openapi.yaml`, the command's JSON, and the packages' methods.
@@ -52,7 +52,7 @@ pub use self::edit::{HideMessage, PopItem, ReadItems, Replace, RewindMessages, S
 pub use self::error::{ApiError, ErrorKind};
 pub use self::evidence::{Anchors, Export, Prove, ReadLog, Verified, Verify, VerifyProof, verify_proof};
 pub use self::listing::{Labels, List, ListPage, choose_conversations};
-pub use self::operation::{AsOf, Operation, Workload};
+pub use self::operation::{AsOf, Operation, Right, Workload};
 pub use self::piped::{Recorded, record_piped};
 pub use self::removal::{Delete, DeletedIds, Expire, RedactSecrets};
 pub use self::replies::{AddMessage, AskedRuns, Cancel};
@@ -79,61 +79,71 @@ pub struct Response {
     pub position: Option<Position>,
 }
 
+type Run = fn(&Store, &str) -> Result<Response, ApiError>;
+
+const OPERATIONS: &[(&str, Run)] = &[
+    ("add", run::<AddMessage>),
+    ("anchor", run::<Anchors>),
+    ("answer", run::<AnswerCall>),
+    ("append", run::<AppendEvents>),
+    ("approve", run::<Approve>),
+    ("backup", run::<Backup>),
+    ("calls", run::<ReadCalls>),
+    ("cancel", run::<Cancel>),
+    ("compact", run::<Compact>),
+    ("context", run::<ReadContext>),
+    ("delete", run::<Delete>),
+    ("delete-at", run::<DeleteAt>),
+    ("deny", run::<Deny>),
+    ("describe", run::<Describe>),
+    ("erase", run::<Erase>),
+    ("expire", run::<Expire>),
+    ("explain", run::<Explain>),
+    ("export", run::<Export>),
+    ("fork", run::<ForkConversation>),
+    ("hide", run::<HideMessage>),
+    ("import", run::<ImportFiles>),
+    ("items", run::<ReadItems>),
+    ("list", run::<List>),
+    ("log", run::<ReadLog>),
+    ("note", run::<RecordFacts>),
+    ("pop", run::<PopItem>),
+    ("position", run::<LastPosition>),
+    ("prove", run::<Prove>),
+    ("rebuild", run::<Rebuild>),
+    ("recover", run::<Recover>),
+    ("redact", run::<RedactSecrets>),
+    ("restore", run::<Restore>),
+    ("replace", run::<Replace>),
+    ("request-approval", run::<RequestApproval>),
+    ("rewind", run::<RewindMessages>),
+    #[cfg(feature = "search")]
+    ("search", run::<SearchMessages>),
+    ("sdk-context", run::<sdk_context::ReadSdkContext>),
+    ("set-state", run::<SetState>),
+    ("show-claude-code", run::<ShowClaudeCode>),
+    ("state", run::<ReadState>),
+    ("stats", run::<ReadStats>),
+    ("summarize", run::<SummarizeContext>),
+    ("sync", run::<SyncTo>),
+    #[cfg(feature = "tables")]
+    ("tables", run::<UpdateTables>),
+    ("timeline", run::<ReadTimeline>),
+    ("transcript", run::<ReadTranscript>),
+    ("verify", run::<Verify>),
+];
+
+/// The names that [`call`] takes. The test of scopes goes through them all.
+pub fn operations() -> impl Iterator<Item = &'static str> {
+    OPERATIONS.iter().map(|(name, _)| *name)
+}
+
 /// Runs the operation with this name on a request in JSON. It blocks until the operation is done.
 pub fn call(store: &Store, name: &str, request: &str) -> Result<Response, ApiError> {
-    let run = match name {
-        "add" => run::<AddMessage>,
-        "anchor" => run::<Anchors>,
-        "answer" => run::<AnswerCall>,
-        "append" => run::<AppendEvents>,
-        "approve" => run::<Approve>,
-        "backup" => run::<Backup>,
-        "calls" => run::<ReadCalls>,
-        "cancel" => run::<Cancel>,
-        "compact" => run::<Compact>,
-        "context" => run::<ReadContext>,
-        "delete" => run::<Delete>,
-        "delete-at" => run::<DeleteAt>,
-        "deny" => run::<Deny>,
-        "describe" => run::<Describe>,
-        "erase" => run::<Erase>,
-        "expire" => run::<Expire>,
-        "explain" => run::<Explain>,
-        "export" => run::<Export>,
-        "fork" => run::<ForkConversation>,
-        "hide" => run::<HideMessage>,
-        "import" => run::<ImportFiles>,
-        "items" => run::<ReadItems>,
-        "list" => run::<List>,
-        "log" => run::<ReadLog>,
-        "note" => run::<RecordFacts>,
-        "pop" => run::<PopItem>,
-        "position" => run::<LastPosition>,
-        "prove" => run::<Prove>,
-        "rebuild" => run::<Rebuild>,
-        "recover" => run::<Recover>,
-        "redact" => run::<RedactSecrets>,
-        "restore" => run::<Restore>,
-        "replace" => run::<Replace>,
-        "request-approval" => run::<RequestApproval>,
-        "rewind" => run::<RewindMessages>,
-        #[cfg(feature = "search")]
-        "search" => run::<SearchMessages>,
-        "sdk-context" => run::<sdk_context::ReadSdkContext>,
-        "set-state" => run::<SetState>,
-        "show-claude-code" => run::<ShowClaudeCode>,
-        "state" => run::<ReadState>,
-        "stats" => run::<ReadStats>,
-        "summarize" => run::<SummarizeContext>,
-        "sync" => run::<SyncTo>,
-        #[cfg(feature = "tables")]
-        "tables" => run::<UpdateTables>,
-        "timeline" => run::<ReadTimeline>,
-        "transcript" => run::<ReadTranscript>,
-        "verify" => run::<Verify>,
-        _ => return Err(ApiError::bad_request(format!("there is no operation `{name}`"))),
-    };
-    run(store, request)
+    match OPERATIONS.iter().find(|(known, _)| *known == name) {
+        Some((_, run)) => run(store, request),
+        None => Err(ApiError::bad_request(format!("there is no operation `{name}`"))),
+    }
 }
 
 fn run<O: Operation>(store: &Store, request: &str) -> Result<Response, ApiError> {

@@ -1,7 +1,7 @@
 //! What all operations have in common.
 
-use serde::Serialize;
 use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
 
 use super::error::ApiError;
 use crate::event::{ConversationId, EventId, Position};
@@ -15,6 +15,13 @@ pub trait Operation: DeserializeOwned + Send + 'static {
     /// What it may have to wait for.
     const WORKLOAD: Workload;
 
+    /// What a token must allow. One that rewrites files is the operator's, unless it says otherwise.
+    const NEEDS: &[Right] = match Self::WORKLOAD {
+        Workload::Read | Workload::Scan => &[Right::Read],
+        Workload::Write => &[Right::Write],
+        Workload::Maintenance => &[Right::Administer],
+    };
+
     /// Does the work, on the caller's thread.
     fn run(self, store: &Store) -> Result<Self::Output, ApiError>;
 
@@ -22,6 +29,26 @@ pub trait Operation: DeserializeOwned + Send + 'static {
     fn position(_output: &Self::Output) -> Option<Position> {
         None
     }
+
+    /// The conversations that it has removed something from, or in a dry run would have.
+    fn removed_from(_output: &Self::Output) -> &[ConversationId] {
+        &[]
+    }
+}
+
+/// What a token may do.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Right {
+    /// Read, search, follow and export.
+    Read,
+    /// Append and edit.
+    Write,
+    /// Delete, expire, erase and redact.
+    Remove,
+    /// Restore, and work on files. No signed token can claim it.
+    #[serde(skip)]
+    Administer,
 }
 
 /// The members of [`Operation`] that are the same for every view.

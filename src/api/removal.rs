@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::error::ApiError;
 use super::listing::{Labels, choose_conversations};
-use super::operation::{Operation, Workload};
+use super::operation::{Operation, Right, Workload};
 use crate::{ConversationId, Expiry, RedactionReport, Store};
 
 /// Hides conversations and frees their IDs. One that has no events is passed over, so a retry is safe.
@@ -32,6 +32,11 @@ pub struct DeletedIds {
 impl Operation for Delete {
     type Output = DeletedIds;
     const WORKLOAD: Workload = Workload::Write;
+    const NEEDS: &[Right] = &[Right::Remove];
+
+    fn removed_from(output: &Self::Output) -> &[ConversationId] {
+        &output.deleted
+    }
 
     fn run(self, store: &Store) -> Result<DeletedIds, ApiError> {
         // Elsewhere, naming nothing chooses everything.
@@ -60,6 +65,11 @@ pub struct Expire {
 impl Operation for Expire {
     type Output = DeletedIds;
     const WORKLOAD: Workload = Workload::Maintenance;
+    const NEEDS: &[Right] = &[Right::Remove];
+
+    fn removed_from(output: &Self::Output) -> &[ConversationId] {
+        &output.deleted
+    }
 
     fn run(self, store: &Store) -> Result<DeletedIds, ApiError> {
         let mut expiry = Expiry::older_than(Duration::from_millis(self.older_than_ms)).dry_run(self.dry_run);
@@ -98,6 +108,11 @@ fn secrets<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<Vec<Stri
 impl Operation for RedactSecrets {
     type Output = RedactionReport;
     const WORKLOAD: Workload = Workload::Maintenance;
+    const NEEDS: &[Right] = &[Right::Remove];
+
+    fn removed_from(output: &Self::Output) -> &[ConversationId] {
+        &output.conversations
+    }
 
     fn run(self, store: &Store) -> Result<RedactionReport, ApiError> {
         let mut redact = crate::Redact::secrets(self.secrets).dry_run(self.dry_run);

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::error::ApiError;
 use super::listing::{Labels, choose_conversations};
-use super::operation::{Operation, Workload};
+use super::operation::{Operation, Right, Workload};
 use crate::{
     Anchor, Body, Conversation, ConversationId, Erasure, Error, Position, RefusalCode, RunId, Store,
 };
@@ -39,7 +39,8 @@ impl Operation for ForkConversation {
             Ok(_) => {}
             // An earlier request made this very fork, and its answer may have been lost.
             Err(Error::Refused(refusal))
-                if refusal.code() == RefusalCode::ForkInvalid && is_fork_of(&child, parent.id(), shared) => {}
+                if refusal.code() == RefusalCode::ForkInvalid
+                    && is_fork_of(&child, parent.whole_id(), shared) => {}
             Err(error) => return Err(error.into()),
         }
         Ok(child.at(shared.next()).anchor()?)
@@ -49,7 +50,7 @@ impl Operation for ForkConversation {
 fn is_fork_of(child: &Conversation, parent: &ConversationId, shared: Position) -> bool {
     let Ok(Some(first)) = child.event_at(shared.next()) else { return false };
     // A fork of a fork inherits its parent's `fork` event, which names the parent and not the child.
-    first.event.conversation_id() == child.id()
+    first.event.conversation_id() == child.whole_id()
         && matches!(first.event.body(), Body::Fork(fork) if fork.parent == *parent)
 }
 
@@ -109,6 +110,8 @@ pub struct Erase {
     /// Those with these labels.
     #[serde(rename = "where")]
     pub labels: Labels,
+    /// All of the scope, deleted conversations included.
+    pub all: bool,
     /// Whether to erase their forks too. Without it, a living fork stops the erasure.
     pub with_forks: bool,
     /// Why, for the tombstone.
@@ -127,11 +130,16 @@ pub struct ErasedIds {
 impl Operation for Erase {
     type Output = ErasedIds;
     const WORKLOAD: Workload = Workload::Maintenance;
+    const NEEDS: &[Right] = &[Right::Remove];
+
+    fn removed_from(output: &Self::Output) -> &[ConversationId] {
+        &output.erased
+    }
 
     fn run(self, store: &Store) -> Result<ErasedIds, ApiError> {
         // Elsewhere, naming nothing chooses everything.
-        if self.ids.is_empty() && self.labels.0.is_empty() {
-            return Err(ApiError::bad_request("say what to erase, with `ids` or `where`"));
+        if self.all != (self.ids.is_empty() && self.labels.0.is_empty()) {
+            return Err(ApiError::bad_request("say what to erase, with one of `ids`, `where` and `all`"));
         }
         let mut erasure = Erasure::new().with_forks(self.with_forks);
         if let Some(reason) = self.reason {
@@ -139,6 +147,9 @@ impl Operation for Erase {
         }
         if let Some(name) = self.by {
             erasure = erasure.by(name);
+        }
+        if self.all {
+            return Ok(ErasedIds { erased: store.erase_all(&erasure)? });
         }
         // The store is asked even if no label matches. A deletion, or an erasure that failed halfway, has taken the
         // labels away and left the text, and this call frees it or fails too.

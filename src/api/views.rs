@@ -9,8 +9,8 @@ use super::operation::{AsOf, Operation, Workload, view_of};
 use crate::ai_sdk::UiPage;
 use crate::context::estimate_tokens;
 use crate::{
-    Anchor, ContextOptions, ConversationId, Json, Message, OpenRun, PendingCall, Position, Provider, Repair,
-    Status, Store, Thinking, Tokens,
+    Anchor, ContextOptions, ConversationId, Head, Json, Message, OpenRun, PendingCall, Position, Provider,
+    Repair, Status, Store, Thinking, Tokens,
 };
 
 /// A conversation's head, summary and open runs.
@@ -27,8 +27,9 @@ pub struct Describe {
 #[derive(Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Description {
-    #[serde(flatten)]
-    anchor: Anchor,
+    conversation_id: ConversationId,
+    position: Position,
+    head: Head,
     status: Status,
     labels: BTreeMap<String, String>,
     title: Option<String>,
@@ -44,8 +45,11 @@ impl Operation for Describe {
     fn run(self, store: &Store) -> Result<Self::Output, ApiError> {
         AsOf::read(store, &self.conversation_id, self.at, |chat| {
             let summary = chat.summary()?;
+            let Anchor { position, head, .. } = chat.anchor()?;
             Ok(Description {
-                anchor: chat.anchor()?,
+                conversation_id: chat.id().clone(),
+                position,
+                head,
                 status: summary.status,
                 title: summary.title().map(str::to_owned),
                 messages: summary.message_count(),

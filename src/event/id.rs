@@ -78,8 +78,13 @@ external_id! {
     is_conversation_id
 }
 
+impl ConversationId {
+    pub(crate) const MOST_BYTES: usize = 1024;
+}
+
 fn is_conversation_id(text: &str) -> bool {
-    let is_free_text = || (1..=1024).contains(&text.len()) && !text.contains(char::is_control);
+    let is_free_text =
+        || (1..=ConversationId::MOST_BYTES).contains(&text.len()) && !text.contains(char::is_control);
     (is_xid(text) || is_free_text()) && !matches!(text, "." | "..")
 }
 

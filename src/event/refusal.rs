@@ -51,6 +51,8 @@ keywords! {
         ToolCallAmbiguous = "tool_call_ambiguous",
         /// It belongs to work that began before the conversation was deleted.
         ConversationDeleted = "conversation_deleted",
+        /// It would reach beyond the [scope](crate::Store::scope) that it was offered to.
+        Forbidden = "forbidden",
     }
 }
 
@@ -106,6 +108,10 @@ impl Refusal {
         Self::new(RefusalCode::InvalidEvent, reason)
     }
 
+    pub(crate) fn forbidden(reason: impl Into<String>) -> Self {
+        Self::new(RefusalCode::Forbidden, reason)
+    }
+
     pub(crate) fn too_large(what: &str, limit_bytes: usize) -> Self {
         Self::new(RefusalCode::TooLarge, format!("the {what} is over the limit of {limit_bytes} bytes"))
     }
@@ -142,6 +148,14 @@ impl Refusal {
     /// Says where, ahead of the reason.
     pub(crate) fn after(mut self, place: impl Display) -> Self {
         self.0.reason = format!("{place}: {}", self.0.reason);
+        self
+    }
+
+    /// Makes the IDs that its reason quotes relative, unless it is about the whole IDs in an event.
+    pub(crate) fn without_prefix(mut self, prefix: &str) -> Self {
+        if !matches!(self.0.code, RefusalCode::Forbidden | RefusalCode::ConversationMismatch) {
+            self.0.reason = self.0.reason.replace(&format!("`{prefix}"), "`");
+        }
         self
     }
 

@@ -143,6 +143,24 @@ impl Event {
         Head::split_redacted(&self.line).is_some()
     }
 
+    /// The same event with other names for its conversation and, if it is a fork, its parent. They must be valid IDs.
+    pub(crate) fn renamed(&self, name: impl Fn(&ConversationId) -> String) -> Self {
+        let Ok(doc) = Doc::parse_stored(&self.line) else { return self.clone() };
+        let mut names = vec![(doc.root().get("conversationId"), name(&self.conversation))];
+        if let Body::Fork(fork) = &self.body {
+            names.push((doc.root().at(&["event", "parent"]), name(&fork.parent)));
+        }
+        let mut edits =
+            Vec::from_iter(names.into_iter().filter_map(|(node, name)| Some((node?.range(), name))));
+        // From the back, so that no edit moves the place of another.
+        edits.sort_by_key(|(bytes, _)| std::cmp::Reverse(bytes.start));
+        let mut line = self.line.clone();
+        for (bytes, name) in edits {
+            line.replace_range(bytes, &serde_json::Value::from(name).to_string());
+        }
+        Self { is_restored: self.is_restored, ..Self::from_stored(&self.conversation, &line) }
+    }
+
     /// The event as one whose line comes from a store.
     pub(crate) fn restored(self) -> Self {
         Self { is_restored: true, ..self }

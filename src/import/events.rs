@@ -9,6 +9,7 @@ use crate::error::{Error, Result};
 use crate::event::{Event, Refusal};
 use crate::json::{Node, Type};
 use crate::lifecycle;
+use crate::scope::Scope;
 
 #[derive(Default)]
 pub(super) struct Events {
@@ -25,9 +26,10 @@ pub(crate) struct Batch {
 }
 
 /// Reads a request's events, or refuses it for the first bad one, with that one's index.
-pub(crate) fn read_batch(json: &[u8], max_event_bytes: usize) -> Result<Batch> {
+pub(crate) fn read_batch(json: &[u8], scope: &Scope, max_event_bytes: usize) -> Result<Batch> {
     let mut values = Values::of_items(json, Events { skipped_items: Some(Vec::new()), ..Events::default() });
-    let mut found = Found { max_event_bytes: Some(max_event_bytes), ..Found::default() };
+    let mut found =
+        Found { max_event_bytes: Some(max_event_bytes), scope: scope.clone(), ..Found::default() };
     let mut checked = 0;
     loop {
         let has_more = values.read(&mut found)?;
@@ -84,14 +86,18 @@ impl Events {
         if self.skipped_items.is_none() && Live::recognises(value) {
             match self.opencode_2.convert(value).transpose() {
                 Some(Ok(events)) => {
-                    return events.into_iter().for_each(|event| give(place.clone(), Ok(event), found));
+                    return events
+                        .into_iter()
+                        .for_each(|event| give(place.clone(), in_scope(event, &found.scope), found));
                 }
                 Some(Err(refusal)) => return give(place, Err(refusal), found),
                 None => {}
             }
         }
         let event = match Envelope::of(value) {
-            Some(envelope) if envelope.is_of_a_conversation() => envelope.into_event(),
+            Some(envelope) if envelope.is_of_a_conversation() => {
+                envelope.into_event().and_then(|event| in_scope(event, &found.scope))
+            }
             // Anything with a `type` and `data` passes for an envelope. A stream may be trusted to be opencode's,
             // but a request that is answered with success must not hide a malformed event of ours.
             Some(envelope) if self.skipped_items.is_none() || envelope.is_surely_opencodes() => {
@@ -111,6 +117,15 @@ impl Events {
         };
         give(place, event, found);
     }
+}
+
+/// An event that was made from one of opencode's, and so has its session's ID as its conversation's.
+fn in_scope(event: Event, scope: &Scope) -> Result<Event, Refusal> {
+    if scope.is_whole_store() {
+        return Ok(event);
+    }
+    let whole = scope.whole(event.conversation_id())?;
+    Ok(event.renamed(|_| whole.to_string()))
 }
 
 /// The events in an answer of one of opencode's paged routes.

@@ -79,6 +79,13 @@ impl<'a> Import<'a> {
         self
     }
 
+    /// Stores opencode's events in a [scope](crate::Store::scope), under their sessions' IDs. Our own events have whole
+    /// IDs, and stay as they are.
+    pub fn scope(mut self, store: &crate::Store) -> Self {
+        self.found.scope = store.scope.clone();
+        self
+    }
+
     /// Names histories that have no `id`, which are otherwise refused. The second in the input is `NAME-2`.
     pub fn default_name(mut self, name: ConversationId) -> Self {
         self.found.default_name = Some(name);

@@ -6,6 +6,7 @@ use super::omissions::Omissions;
 use super::place::Place;
 use crate::error::{Error, Result};
 use crate::event::{ConversationId, Event};
+use crate::scope::Scope;
 
 /// An input that yields events.
 pub(super) trait Source {
@@ -18,6 +19,8 @@ pub(super) trait Source {
 pub(super) struct Found {
     /// The one conversation that is wanted.
     pub conversation: Option<ConversationId>,
+    /// Where opencode's events go, which name a session and no conversation.
+    pub scope: Scope,
     /// The name for histories that have none of their own.
     pub default_name: Option<ConversationId>,
     /// Whether to keep events that only a later release can read.

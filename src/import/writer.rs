@@ -42,7 +42,7 @@ struct Queued {
 
 impl<'a> Writer<'a> {
     pub fn new(store: &'a Store) -> Result<Self> {
-        let options = &store.engine()?.options;
+        let options = &store.shared_engine()?.options;
         Ok(Self {
             store,
             options,
@@ -57,12 +57,23 @@ impl<'a> Writer<'a> {
         })
     }
 
-    /// Queues events of one conversation. They stop at their first refusal.
+    /// Queues events of one conversation, which name it by its ID in the scope. They stop at their first refusal.
     pub fn submit(&mut self, file: &Path, batch: Vec<(Place, Event)>) -> Result<()> {
         let Some((_, first)) = batch.first() else { return Ok(()) };
         let conversation = first.conversation_id().clone();
         let bytes = batch.iter().map(|(_, event)| event.as_json().len()).sum();
-        let (places, events) = batch.into_iter().unzip();
+        let (places, mut events): (Vec<_>, Vec<_>) = batch.into_iter().unzip();
+        if !self.store.scope.is_whole_store() {
+            let whole = match self.store.scope.whole(&conversation) {
+                Ok(whole) => whole,
+                Err(refusal) => {
+                    self.report.fail(file, &places[0], &refusal.into());
+                    self.incomplete.insert(conversation);
+                    return Ok(());
+                }
+            };
+            events = events.iter().map(|event| event.renamed(|_| whole.to_string())).collect();
+        }
         let answers = self.store.submit_unless_deleted(events, self.seen);
         self.queued.push_back(Queued { conversation, file: file.to_owned(), places, bytes, answers });
         self.queued_bytes += bytes;

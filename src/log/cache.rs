@@ -31,13 +31,21 @@ impl<K: Hash + Eq, V: Clone> Cache<K, V> {
         Self(sync::Cache::with_options(options, ByBytes, Default::default(), Default::default()))
     }
 
+    pub fn get(&self, key: &K) -> Option<V> {
+        self.0.get(key).map(|entry| entry.value)
+    }
+
+    pub fn insert(&self, key: K, value: V, bytes: usize) {
+        self.0.insert(key, Weighted { value, bytes });
+    }
+
     /// The cached value, or else the one that `load` gives with its weight in bytes.
     pub fn get_or<E>(&self, key: K, load: impl FnOnce() -> Result<(V, usize), E>) -> Result<V, E> {
-        if let Some(entry) = self.0.get(&key) {
-            return Ok(entry.value);
+        if let Some(value) = self.get(&key) {
+            return Ok(value);
         }
         let (value, bytes) = load()?;
-        self.0.insert(key, Weighted { value: value.clone(), bytes });
+        self.insert(key, value.clone(), bytes);
         Ok(value)
     }
 

@@ -3,6 +3,7 @@
 //! A fork stores only its own lines, and those before them lie with its ancestors. A [`History`] hides that: it reads
 //! any position, and looks up ancestors only when a read reaches back to them.
 
+use std::borrow::Cow;
 use std::collections::HashSet;
 use std::path::Path;
 use std::sync::{Arc, LazyLock, mpsc};
@@ -13,6 +14,7 @@ use super::interface::Log;
 use super::lines::Lines;
 use crate::error::{Damage, Error, Result};
 use crate::event::{ConversationId, Event, Position, Record};
+use crate::scope::Scope;
 
 /// Reads a conversation's lines by position. It keeps the last block, so reading in order is cheap.
 #[derive(Clone)]
@@ -103,6 +105,37 @@ impl History {
     pub fn resume_after(&self, after: Position) -> Position {
         let has_seen_some = after > Position::ZERO && !self.tip.is_erased();
         after.max(if has_seen_some { self.floor().previous() } else { self.floor() })
+    }
+
+    /// Whether the line at a position may name another conversation: an inherited one does, and a fork's first.
+    fn may_name_another(&self, position: Position) -> bool {
+        matches!(self.tip.origin, Origin::Fork { .. }) && position <= self.tip.base().next()
+    }
+
+    /// Whether it descends from a conversation outside a scope, and still shows what it got from there.
+    pub fn comes_from_outside(&self, scope: &Scope) -> Result<bool> {
+        let mut origin = self.tip.origin.clone();
+        let mut visited = HashSet::new();
+        while let Origin::Fork { parent, position } = origin
+            && !scope.is_whole_store()
+            && self.floor() <= position
+            && visited.insert(parent.clone())
+        {
+            if !scope.contains(&parent) {
+                return Ok(true);
+            }
+            origin = self.log.tip(&parent)?.map(|tip| tip.origin).unwrap_or_default();
+        }
+        Ok(false)
+    }
+
+    /// A line as a scope is [shown](Scope::show) it.
+    pub fn line_in(&mut self, scope: &Scope, position: Position, last: Position) -> Result<Cow<'_, str>> {
+        if scope.is_whole_store() || !self.may_name_another(position) {
+            return self.line(position, last).map(Cow::Borrowed);
+        }
+        let conversation = self.conversation.clone();
+        Ok(scope.show_line(&conversation, self.line(position, last)?))
     }
 
     /// The conversation that a position from 1 on was written to.

@@ -6,11 +6,12 @@ use std::path::Path;
 use std::sync::Arc;
 
 use super::append::Append;
-use super::chain::{Commit, Link, StoreId, Tip};
+use super::chain::{Commit, Link, Origin, StoreId, Tip};
 use super::delta::{Delta, DeltaQuery, Moment};
 use super::lines::Lines;
 use crate::error::{Damage, Error, Result};
 use crate::event::{ConversationId, Position};
+use crate::scope::Scope;
 
 /// Is told of trouble that no call fails for. It passes that on to `tracing` and the user's hook, and never panics.
 pub(crate) type Warn = Arc<dyn Fn(&str) + Send + Sync>;
@@ -141,17 +142,57 @@ pub(crate) trait Log: Send + Sync {
 }
 
 impl dyn Log + '_ {
-    /// Every conversation, also one that is erased meanwhile. `on_damage` is told of what hid some, and may end it.
-    pub fn census(&self, mut on_damage: impl FnMut(Error) -> Result<()>) -> Result<Tips> {
+    /// The first `limit` conversations of a scope by their IDs, deleted and erased ones too. It costs what they do.
+    pub fn tips_in(&self, scope: &Scope, limit: usize) -> Result<Vec<(ConversationId, Tip)>> {
+        // The prefix alone, or with `.` or `..`, is an ID that is not in the scope.
+        let query =
+            DeltaQuery { prefix: scope.prefix(), from: "", since: None, limit: limit.saturating_add(3) };
+        let mut tips = match self.delta(&query) {
+            Err(Error::Unsupported(_)) => self.tips(Commit::default())?,
+            delta => Vec::from_iter(delta?.changed.into_iter().map(|it| (it.conversation, it.tip))),
+        };
+        tips.retain(|(conversation, _)| scope.contains(conversation));
+        tips.truncate(limit);
+        Ok(tips)
+    }
+
+    /// Adds the ancestors that `tips` lacks.
+    pub fn add_ancestors(&self, tips: &mut Tips) -> Result<()> {
+        let mut unvisited = Vec::from_iter(tips.values().map(|tip| tip.origin.clone()));
+        while let Some(origin) = unvisited.pop() {
+            if let Origin::Fork { parent, .. } = origin
+                && !tips.contains_key(&parent)
+                && let Some(tip) = self.tip(&parent)?
+            {
+                unvisited.push(tip.origin.clone());
+                tips.insert(parent, tip);
+            }
+        }
+        Ok(())
+    }
+
+    /// Every conversation of a scope, also one that is erased meanwhile. `on_damage` is told of what hid some, and may
+    /// end it.
+    pub fn census(&self, scope: &Scope, mut on_damage: impl FnMut(Error) -> Result<()>) -> Result<Tips> {
+        if !scope.is_whole_store() {
+            let tips = self.tips_in(scope, usize::MAX).map(Tips::from_iter);
+            return tips.or_else(|error| on_damage(error).map(|()| Tips::new()));
+        }
         let mut tips = Tips::new();
         self.scan(Commit::default(), &mut |found| match found {
-            Ok((conversation, tip)) => Ok(drop(tips.insert(conversation, tip))),
+            Ok((conversation, tip)) => {
+                tips.insert(conversation, tip);
+                Ok(())
+            }
             Err(error) => on_damage(error),
         })?;
         // The tombstone of a conversation that the scan has left out is newer than all that it has shown.
         let newest = tips.values().map(|tip| tip.stamp.commit).max().unwrap_or_default();
         self.scan(newest, &mut |found| match found {
-            Ok((conversation, tip)) if tip.is_erased() => Ok(drop(tips.insert(conversation, tip))),
+            Ok((conversation, tip)) if tip.is_erased() => {
+                tips.insert(conversation, tip);
+                Ok(())
+            }
             Ok(_) | Err(Error::Damaged(_)) => Ok(()),
             Err(error) => Err(error),
         })?;

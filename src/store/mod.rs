@@ -7,7 +7,7 @@
 //! | `options`, `pending`, `mode`, `place` | How a store is opened, and how its calls answer |
 //! | `engine/` | Committing, and the threads of an open store |
 //! | `conversation/` | Reading, editing, forking and following one conversation |
-//! | `handle` | The [`Store`] |
+//! | `handle`, `scoping` | The [`Store`], and narrowing it to a scope |
 //! | `changes/` | The feed of all conversations |
 //! | `record/` | Recording runs and streams |
 //! | `remove/` | Deleting, erasing and redacting |
@@ -27,6 +27,7 @@ mod pending;
 mod place;
 mod record;
 mod remove;
+mod scoping;
 #[cfg(feature = "search")]
 mod search;
 mod upkeep;

@@ -29,7 +29,7 @@ impl Store {
 
     /// The settings that it was opened with.
     pub(crate) fn own_options(&self) -> Result<Options> {
-        Ok(self.feed()?.0.options.clone())
+        Ok(self.shared_engine()?.options.clone())
     }
 
     /// The default settings, to change and then open a store with.

@@ -32,6 +32,10 @@ impl<T: Send + 'static> Pending<T> {
         (Self(Box::pin(answer)), reply)
     }
 
+    pub(super) fn map_err(self, map: impl FnOnce(Error) -> Error + Send + 'static) -> Self {
+        Self(Box::pin(async { self.0.await.map_err(map) }))
+    }
+
     pub(super) fn ready(result: Result<T>) -> Self {
         Self(Box::pin(std::future::ready(result)))
     }

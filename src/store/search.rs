@@ -23,7 +23,10 @@ impl Store {
     /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
     pub fn search(&self, search: &Search) -> Result<Vec<Hit>> {
-        let engine = self.engine()?;
-        engine.store_wide.search(search, &engine.options.progress)
+        let search =
+            Search { conversations: search.conversations.clone().within(&self.scope), ..search.clone() };
+        let mut hits = self.scoped(|engine| engine.store_wide.search(&search, &engine.options.progress))?;
+        hits.iter_mut().for_each(|hit| self.scope.shorten(&mut hit.conversation_id));
+        Ok(hits)
     }
 }

@@ -3,6 +3,7 @@
 use serde::Serialize;
 
 use super::excerpt::short;
+use crate::scope::Scope;
 use crate::{AgentRun, Body, ConversationId, Decision, Position, Record, RunFact, RunOutcome};
 
 #[derive(Debug, Serialize)]
@@ -17,7 +18,8 @@ pub(super) struct Marker {
 pub(super) enum MarkerKind {
     /// All before it is the parent's.
     Fork {
-        parent: ConversationId,
+        /// `None` if it is outside the scope.
+        parent: Option<ConversationId>,
     },
     Rewind,
     /// All before it was deleted, and the ID was then used again.
@@ -42,9 +44,9 @@ pub(super) enum MarkerKind {
 }
 
 impl Marker {
-    pub fn of(record: &Record) -> Option<Self> {
+    pub fn of(record: &Record, scope: &Scope) -> Option<Self> {
         let kind = match record.event.body() {
-            Body::Fork(fork) => MarkerKind::Fork { parent: fork.parent.clone() },
+            Body::Fork(fork) => MarkerKind::Fork { parent: scope.relative(&fork.parent) },
             Body::Rewind(_) | Body::Pop(_) | Body::Hide(_) => MarkerKind::Rewind,
             Body::Session(session) if session.type_name().ends_with("revert.committed") => MarkerKind::Rewind,
             // The record that closes a redaction names no lines, and tells a reader nothing new.

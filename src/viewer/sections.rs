@@ -19,6 +19,7 @@ use crate::error::Result;
 use crate::event::{Position, Record};
 use crate::log::{History, Tip};
 use crate::projection::{Message, Outline, Selection, Slot};
+use crate::scope::Scope;
 use crate::store::Conversation;
 
 /// The section that holds a position, with some on each side of it.
@@ -59,6 +60,7 @@ pub(super) struct Sections {
     pub has_earlier: bool,
     pub has_later: bool,
     history: History,
+    chat: Conversation,
 }
 
 impl Sections {
@@ -77,7 +79,11 @@ impl Sections {
         if list.len() > 1 && list[0].end == Position::ZERO {
             list.remove(0);
         }
-        Ok(Self { list, has_earlier, has_later, history })
+        Ok(Self { list, has_earlier, has_later, history, chat: chat.clone() })
+    }
+
+    pub fn scope(&self) -> &Scope {
+        &self.chat.scope
     }
 
     pub fn tip(&self) -> &Tip {
@@ -85,7 +91,11 @@ impl Sections {
     }
 
     /// Reads the message of the section with this index in the list, and gives its loose events to `visit`.
-    pub fn read(&mut self, index: usize, mut visit: impl FnMut(&Record)) -> Result<Option<Message>> {
+    pub fn read(&mut self, index: usize, visit: impl FnMut(&Record)) -> Result<Option<Message>> {
+        self.replay(index, visit).map_err(self.chat.own_error())
+    }
+
+    fn replay(&mut self, index: usize, mut visit: impl FnMut(&Record)) -> Result<Option<Message>> {
         for range in &self.list[index].loose {
             self.history.replay(range.start().previous(), *range.end(), &mut visit)?;
         }

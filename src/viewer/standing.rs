@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::api::{ApiError, Operation, Workload};
-use crate::log::{Commit, Origin, Tip};
+use crate::log::{Origin, Tip};
 use crate::{Body, ConversationId, Head, Position, Query, Store, Timestamp};
 
 const MOST_RELATIVES: usize = 200;
@@ -35,7 +35,9 @@ impl Operation for Standing {
 
     fn run(self, store: &Store) -> Result<Presence, ApiError> {
         let chat = store.conversation(&self.conversation_id)?;
-        let Some(tip) = store.engine()?.log.tip(chat.id())? else { return Ok(Presence::Absent) };
+        let Some(tip) = store.scoped(|engine| engine.log.tip(chat.whole_id()))? else {
+            return Ok(Presence::Absent);
+        };
         let position = tip.end.position;
         let head = tip.end.head;
         let time = tip.stamp.recorded_at;
@@ -94,13 +96,17 @@ impl Operation for Relatives {
 /// It looks at the tip of every conversation.
 fn living_forks(store: &Store, of: &ConversationId) -> crate::Result<Vec<Relative>> {
     let mut forks = Vec::new();
-    for (conversation_id, tip) in store.engine()?.log.tips(Commit::default())? {
+    let of = store.scope.whole(of)?;
+    let mut tips = Vec::from_iter(store.scoped(|engine| engine.log.census(&store.scope, Err))?);
+    tips.sort_unstable_by_key(|(_, tip)| tip.stamp.commit);
+    for (mut conversation_id, tip) in tips {
         if let Origin::Fork { parent, position } = &tip.origin
-            && parent == of
+            && *parent == of
             && tip.is_live()
             // A fork that was deleted and used again no longer shows anything of its parent.
             && tip.marks.floor <= *position
         {
+            store.scope.shorten(&mut conversation_id);
             // A fork has its parent's title unless it was given one, so its ID tells more.
             forks.push(Relative { conversation_id, title: None, forked_at: Some(*position) });
         }

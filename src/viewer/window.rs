@@ -95,7 +95,8 @@ fn read(sections: &mut Sections, index: usize) -> Result<Box<RawValue>, ApiError
     if start < floor {
         marks.push(Marker { position: floor, kind: MarkerKind::Deleted });
     }
-    let message = sections.read(index, |record| marks.extend(Marker::of(record)))?;
+    let scope = sections.scope().clone();
+    let message = sections.read(index, |record| marks.extend(Marker::of(record, &scope)))?;
     let is_redacted = message.as_ref().is_some_and(|message| message.redacted);
     let message = message.as_ref().map(ShownMessage::of);
     let body = SectionBody { start, end, message, is_redacted, marks };

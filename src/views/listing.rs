@@ -11,6 +11,7 @@ use crate::event::{ConversationId, Position, Refusal, Timestamp};
 use crate::log::{Commit, Tip};
 use crate::message::Tokens;
 use crate::projection::{Status, Summary};
+use crate::scope::Scope;
 
 /// Which conversations to list. The default is all that are not erased, last [active](Listing::active_at) first.
 ///
@@ -20,6 +21,7 @@ use crate::projection::{Status, Summary};
 #[derive(Clone, Debug, Default)]
 #[must_use]
 pub struct Query {
+    pub(crate) scope: Scope,
     pub(crate) labels: Vec<(String, String)>,
     without: Vec<String>,
     status: Option<Status>,
@@ -79,6 +81,10 @@ impl Query {
     /// that chooses what to erase.
     pub fn mark_damaged(self) -> Self {
         Self { marks_damaged: true, ..self }
+    }
+
+    pub(crate) fn within(self, scope: &Scope) -> Self {
+        Self { scope: scope.clone(), ..self }
     }
 
     /// The ranks that all answers lie in. It may be empty, or even reversed.

@@ -1,5 +1,6 @@
 //! One pass over a history whose records the caller takes, with the checkpoints of a projection named at run time.
 
+use std::borrow::Cow;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
@@ -12,6 +13,7 @@ use crate::error::Result;
 use crate::event::Position;
 use crate::json::Json;
 use crate::log::History;
+use crate::scope::Scope;
 
 pub(crate) struct Pass {
     /// The projection's state before the first line, as JSON.
@@ -71,11 +73,11 @@ impl Pass {
         Ok(pass)
     }
 
-    pub fn next_line(&mut self) -> Result<Option<(Position, &str)>> {
+    pub fn next_line(&mut self, scope: &Scope) -> Result<Option<(Position, Cow<'_, str>)>> {
         if self.position >= self.last {
             return Ok(None);
         }
-        let line = self.history.line(self.position.next(), self.last)?;
+        let line = self.history.line_in(scope, self.position.next(), self.last)?;
         self.position = self.position.next();
         self.replayed_bytes += line.len() as u64;
         Ok(Some((self.position, line)))

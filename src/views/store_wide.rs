@@ -9,7 +9,7 @@ use super::catalog::{Catalog, CatalogHome};
 use super::directory::Views;
 use super::listing::{Listing, Query};
 #[cfg(feature = "search")]
-use super::search::{Hit, Search, SearchIndex};
+use super::search::{Hit, Search, SearchIndex, Within};
 use super::search_files;
 use crate::error::Result;
 use crate::event::ConversationId;
@@ -44,17 +44,19 @@ impl StoreWideViews {
 
     #[cfg(feature = "search")]
     pub fn search(&self, search: &Search, progress: &Progress) -> Result<Vec<Hit>> {
-        if search.conversations.labels.is_empty() {
+        let Query { scope, labels, .. } = &search.conversations;
+        if labels.is_empty() && scope.is_whole_store() {
             return self.search.search(search, None, progress);
         }
-        let mut within = Vec::new();
-        for listing in self.list(&search.conversations.clone().mark_damaged(), progress)? {
-            match listing.damage {
-                Some(damage) => (self.views.warn)(&format!("a conversation was not searched: {damage}")),
-                None => within.push(listing.conversation_id),
-            }
+        if labels.is_empty() {
+            let tips = self.views.log.tips_in(scope, usize::MAX)?;
+            return self.search.search(search, Some(Within::of_tips(tips)), progress);
         }
-        self.search.search(search, Some(&within), progress)
+        let mut listings = self.list(&search.conversations.clone().mark_damaged(), progress)?;
+        for damage in listings.extract_if(.., |listing| listing.damage.is_some()).filter_map(|it| it.damage) {
+            (self.views.warn)(&format!("a conversation was not searched: {damage}"));
+        }
+        self.search.search(search, Some(Within::of_listings(&self.views, listings)?), progress)
     }
 
     /// Durably removes what they hold of the text that these conversations have lost. All else is carried over.

@@ -68,6 +68,8 @@ pub fn json(text: &str) -> Value {
 pub struct Server {
     child: Child,
     pub address: String,
+    /// The token that it has made, if it was given none.
+    pub made_token: Option<String>,
     log: std::sync::Mutex<mpsc::Receiver<String>>,
 }
 
@@ -83,8 +85,10 @@ impl Server {
                 None => sender.send(line).unwrap(),
             }
         };
+        let made_token = (!arguments.contains("--token-file"))
+            .then(|| lines.next().unwrap().split_once("#token=").unwrap().1.to_owned());
         thread::spawn(move || lines.try_for_each(|line| sender.send(line)));
-        Self { child, address, log: log.into() }
+        Self { child, address, made_token, log: log.into() }
     }
 
     /// Waits for the next line that it logs.
@@ -96,6 +100,18 @@ impl Server {
     ///
     /// It is in HTTP/1.0, so that a body simply lasts until the connection closes.
     pub fn begin(&self, request: &str, headers: &[&str], body: &str) -> TcpStream {
+        // Only Linux lets the owner in without the token.
+        let token = self.made_token.as_ref().filter(|_| !cfg!(target_os = "linux"));
+        let bearer = token.map(|token| format!("Authorization: Bearer {token}"));
+        self.begin_as_given(request, &[headers, bearer.as_deref().as_slice()].concat(), body)
+    }
+
+    /// Like [`send`](Self::send), and never adds a token.
+    pub fn send_as_given(&self, request: &str, headers: &[&str], body: &str) -> Response {
+        Response::read(self.begin_as_given(request, headers, body))
+    }
+
+    fn begin_as_given(&self, request: &str, headers: &[&str], body: &str) -> TcpStream {
         let mut head = format!("{request} HTTP/1.0\r\n");
         for (name, default) in [("Host:", self.address.clone()), ("Content-Length:", body.len().to_string())]
         {

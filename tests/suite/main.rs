@@ -53,6 +53,7 @@ mod recording;
 mod redacting;
 mod rules;
 mod salting;
+mod scopes;
 mod search;
 mod server;
 mod streams;

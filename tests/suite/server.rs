@@ -300,7 +300,10 @@ fn only_allowed_pages_and_bearers_of_the_token_are_served() {
     let tokens = tempdir().unwrap();
     let list = "GET /v1/conversations";
     let open = Server::start(dir.path(), "--allow-origin https://app.example");
-    assert_eq!(open.send(list, &["Host: app.example"], "").problem(), (403, "forbidden_host".into()));
+    assert_eq!(
+        open.send_as_given(list, &["Host: app.example"], "").problem(),
+        (403, "forbidden_host".into())
+    );
     for origin in ["Origin: https://other.example", "Origin: null"] {
         assert_eq!(open.send(list, &[origin], "").problem(), (403, "forbidden_origin".into()));
     }

@@ -1,6 +1,7 @@
 // A server on a free loopback port, and events to send to it. CHATLEDGER_BIN names the binary.
 
 import { execFileSync, execSync, spawn } from "node:child_process";
+import { createHmac } from "node:crypto";
 import { once } from "node:events";
 import { mkdtempSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
@@ -8,6 +9,15 @@ import { join } from "node:path";
 import { createInterface } from "node:readline";
 
 const binary = process.env.CHATLEDGER_BIN ?? join(import.meta.dirname, "../../target/debug/chatledger");
+
+export const KEY = "0123456789abcdef0123456789abcdef";
+
+/** A token that is signed with `KEY`. */
+export function tokenFor(scope, { can = ["read", "write"], seconds = 600 } = {}) {
+  const parts = [{ alg: "HS256" }, { exp: Date.now() / 1000 + seconds, chatledger: { scope, can } }];
+  const signed = parts.map((part) => Buffer.from(JSON.stringify(part)).toString("base64url")).join(".");
+  return `${signed}.${createHmac("sha256", KEY).update(signed).digest("base64url")}`;
+}
 
 /** Serves a new store in a directory. */
 export async function serve(test, token, ...flags) {
@@ -19,9 +29,12 @@ export async function serve(test, token, ...flags) {
 
 export async function serveStore(test, store, token, ...flags) {
   let child;
+  let link;
   const start = async (address) => {
     child = spawn(binary, ["--store", store, "serve", "--listen", address, ...flags], { env: { CHATLEDGER_TOKEN: token } });
-    const [line] = await once(createInterface(child.stderr), "line");
+    const lines = createInterface(child.stderr)[Symbol.asyncIterator]();
+    const { value: line } = await lines.next();
+    if (!token) link = (await lines.next()).value.replace("The viewer is at ", "");
     return line.replace("Listening on ", "");
   };
   const kill = (signal = "SIGKILL") => child.kill(signal) && once(child, "exit");
@@ -29,6 +42,7 @@ export async function serveStore(test, store, token, ...flags) {
   test.after(() => kill());
   return {
     url,
+    link,
     store,
     stop: () => kill("SIGTERM"),
     start: () => start(new URL(url).host),
@@ -39,7 +53,7 @@ export async function serveStore(test, store, token, ...flags) {
     /** Runs a command on the store, in a process of its own. */
     run: (command, input) => execFileSync(binary, ["--store", store, ...command], { input, stdio: "pipe" }).toString(),
     async append(...events) {
-      const headers = { authorization: `Bearer ${token}`, connection: "close" };
+      const headers = { ...(token && { authorization: `Bearer ${token}` }), connection: "close" };
       const response = await fetch(`${url}/v1/events`, { method: "POST", headers, body: JSON.stringify(events) });
       if (!response.ok) throw new Error(await response.text());
     },

@@ -72,6 +72,7 @@ export async function send(server, operationId, given = {}, body = undefined) {
   const { method, path, parameters, responses } = operations[operationId];
   const url = new URL(server.url + path.replace("{id}", encodeURIComponent(given.id)));
   const headers = { connection: "close" };
+  if (server.token) headers.authorization = `Bearer ${server.token}`;
   for (const [name, values] of Object.entries(given)) {
     const place = parameters.find((parameter) => parameter.name === name)?.in ?? "query";
     if (place === "header") headers[name] = values;
@@ -96,7 +97,7 @@ function checkHeaders(response, { headers = {} }, what) {
   assert.equal(response.headers.has("chatledger-position"), "Chatledger-Position" in headers, what);
 }
 
-/** For a stream, it gives the data of each event. */
+/** For a stream, it gives the data of each event, or each line. */
 async function checkedBody(response, { content }, what) {
   const text = await response.text();
   if (content === undefined) return assert.equal(text, "", what);
@@ -106,6 +107,11 @@ async function checkedBody(response, { content }, what) {
     const events = Array.from(text.matchAll(/^data: (?!\[DONE\])(.*)/gm), ([, data]) => JSON.parse(data));
     for (const event of events) check(media["x-data"], event, what);
     return events;
+  }
+  if (media === content["application/jsonl"]) {
+    const lines = Array.from(text.matchAll(/^.+/gm), ([line]) => JSON.parse(line));
+    for (const line of lines) check(media.schema, line, what);
+    return lines;
   }
   const answer = JSON.parse(text);
   check(media.schema, answer, what);

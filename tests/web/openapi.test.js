@@ -5,7 +5,7 @@ import { readFileSync, readdirSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
 import { Validator } from "@seriousme/openapi-schema-validator";
-import { script, serve, serveStore } from "./harness.js";
+import { KEY, script, serve, serveStore, tokenFor } from "./harness.js";
 import { call, errors, fail, operations, read, send, unexercised } from "./openapi.js";
 
 const NOW = "2026-03-01T09:30:00.000Z";
@@ -40,7 +40,7 @@ test("it has all the server's routes but the viewer's", () => {
 test("it has all the parameters that each route says it takes", async (t) => {
   const server = await serve(t);
   for (const [operationId, { method, path, parameters, bodySchema }] of Object.entries(operations)) {
-    const inQuery = parameters.filter((parameter) => parameter.in === "query").map(({ name }) => name);
+    const inQuery = parameters.filter((parameter) => parameter.in === "query" && parameter.name !== "ticket").map(({ name }) => name);
     const documented = [...inQuery, ...Object.keys(bodySchema?.properties ?? {})];
     if (!source.match(`fn ${handlers.get(`${method} ${path}`)}\\b[^{]*`)[0].includes("Params")) {
       assert.deepEqual(documented, [], operationId);
@@ -249,6 +249,24 @@ test("conversations are redacted, deleted, expired and erased", async (t) => {
   assert.equal((await fail(copy, "changes", { after: changes.at(-1).cursor })).code, "cursor_invalid");
 });
 
+test("a scope is followed with a ticket, exported and erased", async (t) => {
+  const server = await serve(t, KEY);
+  for (const id of ["a", "b", "c"].map((name) => `ann/${name}`)) await server.append(script(id).wrap("meta", { set: { name: id } }));
+  const ann = { ...server, token: tokenFor("ann", { can: ["read", "remove"] }) };
+  const { ticket } = await call(ann, "ticket", {}, { conversationId: "a" });
+  assert.equal((await call(server, "events", { id: "a", ticket, follow: false })).length, 1);
+  assert.equal(await call(server, "stream", { id: "a", ticket }), undefined);
+  const forFeed = await call(ann, "ticket", {}, {});
+  const changes = await call(server, "changes", { ticket: forFeed.ticket, follow: false });
+  assert.deepEqual(changes.flatMap((change) => change.conversationId ?? []), ["a", "b", "c"]);
+  assert.equal((await call(ann, "export", { ids: ["a", "b"] })).length, 2);
+  assert.equal((await call(ann, "export", { where: ["name=ann/a"] })).length, 1);
+  assert.equal((await fail(ann, "pop", { id: "a" })).code, "forbidden");
+  assert.deepEqual(await call(ann, "eraseMany", {}, { ids: ["a"], withForks: true, reason: "Asked", by: "Ann" }), { erased: ["a"] });
+  assert.deepEqual(await call(ann, "eraseMany", {}, { where: { name: "ann/b" } }), { erased: ["b"] });
+  assert.deepEqual(await call(ann, "eraseMany", {}, { all: true }), { erased: ["c"] });
+});
+
 test("messages are proved, and the log is held against anchors", async (t) => {
   const server = await serve(t);
   const it = script("c");
@@ -285,7 +303,7 @@ test("the manual gives each refusal a status", () => {
   const rows = read("docs/events.md").split("| Code | The event |")[1].split("\n\n")[0].matchAll(/^\| (`.*?) \|/gm);
   const codes = Array.from(rows).flatMap(([, cell]) => cell.match(/\w+/g));
   assert.ok(codes.includes("position_conflict"));
-  assert.deepEqual(codes.filter((code) => ![400, 409, 413].some((status) => errors.has(`${status} ${code}`))), []);
+  assert.deepEqual(codes.filter((code) => ![400, 403, 409, 413].some((status) => errors.has(`${status} ${code}`))), []);
 });
 
 test("damage is listed and reported", async (t) => {

@@ -10,10 +10,12 @@ import { join } from "node:path";
 import { after, test } from "node:test";
 import { setTimeout as sleep } from "node:timers/promises";
 import * as ai from "ai";
-import { launchBrowser, script, serve } from "./harness.js";
+import { KEY, launchBrowser, script, serve } from "./harness.js";
 
 const DOCUMENTED = readFileSync(join(import.meta.dirname, "../../docs/examples/nginx.conf"), "utf8");
 const PLAIN = "server { listen 127.0.0.1:8080; location / { proxy_pass http://127.0.0.1:7411; } }";
+
+const authorization = `Bearer ${KEY}`;
 
 const browser = await launchBrowser();
 after(() => browser.close());
@@ -66,23 +68,23 @@ async function resumeAndInterrupt(url, interrupt) {
     },
     snapshot: (value) => structuredClone(value),
   };
-  const transport = new ai.DefaultChatTransport({ prepareReconnectToStreamRequest: () => ({ api: `${url}/v1/conversations/c/stream` }) });
+  const transport = new ai.DefaultChatTransport({ prepareReconnectToStreamRequest: () => ({ api: `${url}/v1/conversations/c/stream`, headers: { authorization } }) });
   await new ai.AbstractChat({ id: "c", state, transport }).resumeStream();
   await interrupted;
   return state;
 }
 
 async function halfAReply(t) {
-  const [server, it] = [await serve(t), script("c")];
+  const [server, it] = [await serve(t, KEY), script("c")];
   await server.append(it.say("Where is my order?"), it.start(), it.content("m", "started"), it.text("m", "It arrives"));
   return server;
 }
 
 for (const [name, config] of Object.entries({ documented: DOCUMENTED, plain: PLAIN })) {
   test(`${name}: the viewer loads its scripts, and streams a conversation whose ID has a slash`, async (t) => {
-    const [server, it] = [await serve(t), script("team/a")];
+    const [server, it] = [await serve(t, KEY), script("team/a")];
     await server.append(it.say("Where is my order?"));
-    const page = await open(t, `${await proxy(t, server, config)}/#id=team%2Fa`);
+    const page = await open(t, `${await proxy(t, server, config)}/#token=${KEY}&id=team%2Fa`);
     await page.locator("article", { hasText: "Where is my order?" }).waitFor();
     await server.append(it.say("Hello?"));
     await page.locator("article", { hasText: "Hello?" }).waitFor();
@@ -96,7 +98,12 @@ for (const [name, config] of Object.entries({ documented: DOCUMENTED, plain: PLA
   });
 }
 
-test("documented: so does a server that is killed", async (t) => {
+test("documented: a proxy of the server's own account does not pass for that account", async (t) => {
+  const url = await proxy(t, await serve(t), DOCUMENTED);
+  assert.equal((await fetch(`${url}/v1/conversations`)).status, 401);
+});
+
+test("documented: a server that is killed leaves the chat with an error too", async (t) => {
   const server = await halfAReply(t);
   assert.equal((await resumeAndInterrupt(await proxy(t, server, DOCUMENTED), server.crash)).status, "error");
 });
@@ -104,20 +111,21 @@ test("documented: so does a server that is killed", async (t) => {
 test("documented: an allowed page sends cookies and tracing headers, and its EventSource outlasts a restart", async (t) => {
   const app = await site();
   t.after(app.close);
-  const [server, it] = [await serve(t, undefined, "--allow-origin", `http://${app.host}`), script("c")];
+  const [server, it] = [await serve(t, KEY, "--allow-origin", `http://${app.host}`), script("c")];
   const url = await proxy(t, server, DOCUMENTED);
   const page = await open(t, `http://${app.host}`);
 
-  const headers = { traceparent: "00-0af7651916cd43dd8448eb211c80319c-b7ad6b7169203331-01", "content-type": "application/json" };
+  const headers = { authorization, traceparent: "00-0af7651916cd43dd8448eb211c80319c-b7ad6b7169203331-01", "content-type": "application/json" };
   const request = { method: "POST", credentials: "include", headers, body: JSON.stringify(it.say("x".repeat(2 << 20))) };
   assert.equal(await page.evaluate(async ([url, request]) => (await fetch(`${url}/v1/events`, request)).status, [url, request]), 200);
 
+  const { ticket } = await (await fetch(`${url}/v1/tickets`, { method: "POST", headers: { authorization }, body: '{"conversationId":"c"}' })).json();
   await page.evaluate((url) => {
     window.seen = { positions: [], errors: 0 };
-    window.source = new EventSource(`${url}/v1/conversations/c/events`, { withCredentials: true });
+    window.source = new EventSource(url, { withCredentials: true });
     window.source.onmessage = (event) => window.seen.positions.push(event.lastEventId);
     window.source.onerror = () => window.seen.errors++;
-  }, url);
+  }, `${url}/v1/conversations/c/events?ticket=${ticket}`);
   await page.waitForFunction(() => window.seen.positions.length === 1);
   await server.stop();
   // The first error is the end of the stream. The second is the proxy's answer while the server is away.

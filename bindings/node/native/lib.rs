@@ -20,16 +20,26 @@ use crate::slot::Slot;
 use crate::threads::RUNTIME;
 
 #[napi]
-pub struct Store(Slot<chatledger::Store>);
+pub struct Store {
+    /// Its scopes share it, so that closing the store closes them.
+    whole: Arc<Slot<chatledger::Store>>,
+    /// The segments of its scope, if it is one.
+    scope: Vec<String>,
+}
 
 impl Store {
+    fn handle(&self) -> Result<chatledger::Store, ApiError> {
+        let store = self.whole.get()?;
+        if self.scope.is_empty() { Ok((*store).clone()) } else { Ok(store.scope(&self.scope)?) }
+    }
+
     fn start<T: Send + Sync + 'static>(
         &self,
         ticket: u32,
         start: impl FnOnce(&chatledger::Store) -> Result<Option<T>, ApiError> + Send + 'static,
     ) -> Slot<T> {
-        let store = self.0.get();
-        Slot::start(&self.0.inbox, ticket, move || start(&*store?))
+        let store = self.handle();
+        Slot::start(&self.whole.inbox, ticket, move || start(&store?))
     }
 }
 
@@ -39,24 +49,31 @@ impl Store {
     pub fn new(channel: &Channel, ticket: u32, settings: String) -> Self {
         let inbox = channel.inbox.clone();
         let open = move || handles::open(&settings, move |warning| inbox.warn(warning)).map(Some);
-        Self(Slot::start(&channel.inbox, ticket, open))
+        Self { whole: Arc::new(Slot::start(&channel.inbox, ticket, open)), scope: Vec::new() }
+    }
+
+    #[napi]
+    pub fn scope(&self, segments: Vec<String>) -> napi::Result<Store> {
+        self.handle().and_then(|store| Ok(store.scope(&segments)?)).map_err(thrown)?;
+        Ok(Self { whole: self.whole.clone(), scope: [self.scope.clone(), segments].concat() })
     }
 
     #[napi]
     pub fn call(&self, ticket: u32, operation: String, request: String) {
-        self.0.call(ticket, move |store| Ok(Some(api::call(store, &operation, &request)?.json)));
+        let store = self.handle();
+        self.whole.call(ticket, move |_| Ok(Some(api::call(&store?, &operation, &request)?.json)));
     }
 
     #[napi(catch_unwind)]
     pub fn queue(&self, ticket: u32, operation: String, request: String) {
-        self.0.queue(ticket, |store| handles::queue(store, &operation, &request));
+        self.whole.queue(ticket, |_| handles::queue(&self.handle()?, &operation, &request));
     }
 
     #[napi(catch_unwind)]
     pub fn append(&self, ticket: u32, events: String, expect: Option<i64>) {
-        self.0.queue(ticket, |store| {
+        self.whole.queue(ticket, |_| {
             let expect = expect.map(u64::try_from).transpose().map_err(ApiError::bad_request)?;
-            handles::queue_events(store, &events, expect)
+            handles::queue_events(&self.handle()?, &events, expect)
         });
     }
 
@@ -104,14 +121,14 @@ impl Store {
     /// Blocks until queued text is durable. It is for the moment of exit, when there is no event loop left.
     #[napi(catch_unwind)]
     pub fn flush(&self) -> napi::Result<()> {
-        let Ok(store) = self.0.get() else { return Ok(()) };
+        let Ok(store) = self.whole.get() else { return Ok(()) };
         (*store).clone().close().map_err(|error| thrown(error.into()))
     }
 
     #[napi]
     pub fn close(&self, ticket: u32) {
-        let store = self.0.take().map(Arc::unwrap_or_clone);
-        let reply = self.0.inbox.reply_to(ticket);
+        let store = self.whole.take().map(Arc::unwrap_or_clone);
+        let reply = self.whole.inbox.reply_to(ticket);
         RUNTIME.spawn_blocking(|| {
             reply.send(store.map_or(Ok(()), chatledger::Store::close).map(|()| None).map_err(Into::into));
         });

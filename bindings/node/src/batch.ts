@@ -32,7 +32,7 @@ export class Batch {
 
   add<Kind extends "call" | "message" | "pop" | "state">(kind: Kind, facts: Omit<Families[Kind], "eventId">): void {
     const event = { eventId: randomUUID(), occurredAt: this.#occurredAt, ...facts };
-    this.#events.push({ kind, conversationId: this.#chat.id, event });
+    this.#events.push({ kind, conversationId: this.#chat.wholeId, event });
   }
 
   /**

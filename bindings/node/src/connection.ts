@@ -1,7 +1,7 @@
 /** The native store, as every handle on it shares it. */
 
 import { ask, channel } from "./channel.js";
-import { callSync, Unsupported, warn } from "./errors.js";
+import { badRequest, callSync, Unsupported, warn } from "./errors.js";
 import { checkCount, encodeRequest, type Fields } from "./json.js";
 import * as native from "./native.js";
 import type { Receipt } from "./types/answers.js";
@@ -22,14 +22,20 @@ function flushAtExit(): void {
 type Starter = "replay" | "follow" | "followTurn" | "changes" | "keep" | "startRun" | "record";
 
 export class Connection {
+  /** What the whole IDs of its conversations begin with. */
+  readonly prefix: string;
   readonly #store: native.Store;
+  /** The store's own connection. It keeps the handles and counts the calls of its scopes too, since it closes them. */
+  readonly #whole: Connection;
   readonly #handles = new Set<native.Handle>();
   #calls = 0;
   #onIdle: (() => void) | undefined;
   #closing: Promise<void> | undefined;
 
-  private constructor(store: native.Store) {
+  private constructor(store: native.Store, whole?: Connection, prefix = "") {
+    this.prefix = prefix;
     this.#store = store;
+    this.#whole = whole ?? this;
   }
 
   static async open(settings: Fields): Promise<Connection> {
@@ -38,8 +44,17 @@ export class Connection {
     return new Connection(store);
   }
 
+  scope(segments: string[]): Connection {
+    // A lone surrogate would reach the store as U+FFFD, and so two users could get one scope.
+    if (!segments.every((segment) => typeof segment === "string" && segment.isWellFormed())) {
+      throw badRequest("each segment of a scope must be a well-formed string");
+    }
+    const store = callSync(() => this.#store.scope(segments));
+    return new Connection(store, this.#whole, `${this.prefix}${segments.join("/")}/`);
+  }
+
   get isClosed(): boolean {
-    return this.#closing !== undefined;
+    return this.#whole.#closing !== undefined;
   }
 
   /** Makes a native call that closing waits for. */
@@ -80,10 +95,10 @@ export class Connection {
         handle.release();
         throw closed();
       }
-      this.#handles.add(handle);
+      this.#whole.#handles.add(handle);
       if (starter === "startRun" || starter === "record") {
         if (recordings.size === 0) process.on("exit", flushAtExit);
-        recordings.set(handle, this.#store);
+        recordings.set(handle, this.#whole.#store);
       }
       return handle;
     });
@@ -91,11 +106,12 @@ export class Connection {
 
   release(handle: native.Handle): void {
     handle.release();
-    this.#handles.delete(handle);
+    this.#whole.#handles.delete(handle);
     if (recordings.delete(handle) && recordings.size === 0) process.off("exit", flushAtExit);
   }
 
   close(): Promise<void> {
+    if (this !== this.#whole) return Promise.resolve();
     return (this.#closing ??= this.#close());
   }
 
@@ -108,12 +124,13 @@ export class Connection {
 
   async #whileOpen<T>(call: () => Promise<T>): Promise<T> {
     if (this.isClosed) throw closed();
-    this.#calls += 1;
+    const whole = this.#whole;
+    whole.#calls += 1;
     try {
       return await call();
     } finally {
-      this.#calls -= 1;
-      if (this.#calls === 0) this.#onIdle?.();
+      whole.#calls -= 1;
+      if (whole.#calls === 0) whole.#onIdle?.();
     }
   }
 }

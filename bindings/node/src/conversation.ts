@@ -45,6 +45,11 @@ export class Conversation {
     this.id = id;
   }
 
+  /** Its ID in the whole store, which its events and anchors have. Only in a scope is that not its `id`. */
+  get wholeId(): string {
+    return this.#connection.prefix + this.id;
+  }
+
   /** @internal */
   get _connection(): Connection {
     return this.#connection;
@@ -254,8 +259,8 @@ export class Conversation {
 
   /** The head of its hash chain. */
   async anchor(): Promise<Anchor> {
-    const { conversationId, position, head } = await this.describe();
-    return { conversationId, position, head };
+    const { position, head } = await this.describe();
+    return { conversationId: this.wholeId, position, head };
   }
 
   /** A proof of some messages, which shows nothing else. Call it `at` the position of the anchor to check it by. */

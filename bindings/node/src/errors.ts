@@ -27,6 +27,7 @@ export type ErrorCode =
   | "message_masked"
   | "proof_invalid"
   | "conversation_erased"
+  | "forbidden"
   | "not_found"
   | "no_store"
   | "closed"
@@ -71,6 +72,9 @@ export class TooLarge extends Invalid {}
 /** The request does not fit what the store holds. Nothing was changed. */
 export class Conflict extends ChatledgerError {}
 
+/** The request reaches beyond its scope. Nothing was changed. */
+export class Forbidden extends ChatledgerError {}
+
 /** There is no such conversation, message or store. */
 export class NotFound extends ChatledgerError {}
 
@@ -90,6 +94,7 @@ const CLASSES: Record<string, typeof ChatledgerError> = {
   Invalid,
   TooLarge,
   Conflict,
+  Forbidden,
   NotFound,
   Erased,
   Unsupported,

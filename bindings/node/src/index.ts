@@ -13,6 +13,7 @@ export {
   Conflict,
   Damaged,
   Erased,
+  Forbidden,
   Invalid,
   NotFound,
   TooLarge,

@@ -20,6 +20,7 @@ export interface Handle {
 }
 
 export interface Store {
+  scope(segments: string[]): Store;
   call(ticket: Ticket, operation: string, request: string): void;
   queue(ticket: Ticket, operation: string, request: string): void;
   append(ticket: Ticket, events: string, expect: number | undefined): void;

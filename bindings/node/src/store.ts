@@ -68,6 +68,18 @@ export class Store {
     this.#connection = connection;
   }
 
+  /**
+   * The part of the store whose IDs begin with these segments, as a store of its own. This reads nothing.
+   *
+   * In `store.scope("acme", "ann")`, `chat-1` is the whole store's `acme/ann/chat-1`. It sees and changes nothing
+   * outside. IDs are relative to it, except inside events, anchors and proofs. Closing it does nothing.
+   *
+   * It throws `Invalid` if a segment is empty, `.` or `..`, or has a `/` or a control character.
+   */
+  scope(...segments: [string, ...string[]]): Store {
+    return new Store(this.#connection.scope(segments));
+  }
+
   /** A handle on one conversation. Its ID is up to 1,024 bytes of text. This reads and writes nothing. */
   conversation(id: string): Conversation {
     return new Conversation(this.#connection, id);
@@ -124,10 +136,12 @@ export class Store {
 
   /** Removes conversations from every file before it resolves, and gives them. Their IDs stay taken. */
   async erase(
-    selection: Selection,
+    /** `{ all: true }` is everything in a scope, deleted conversations included. */
+    selection: Selection | { all: true },
     options?: { withForks?: boolean; reason?: string; by?: string },
   ): Promise<string[]> {
-    return (await this.#connection.call<{ erased: string[] }>("erase", { ...options, ...choose(selection) })).erased;
+    const chosen = typeof selection === "object" && "all" in selection ? selection : choose(selection);
+    return (await this.#connection.call<{ erased: string[] }>("erase", { ...options, ...chosen })).erased;
   }
 
   /** Masks secrets in every file, and reports where they were. `ids` keeps it to some conversations. */

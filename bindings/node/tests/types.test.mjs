@@ -54,7 +54,8 @@ test("the manual's examples compile against the real frameworks, and run one aft
   const given = `declare const model: string;
     declare const languageModel: import("ai").LanguageModel;
     declare const agent: import("@openai/agents").Agent;
-    declare function runTool(name: string, input: unknown): Promise<unknown>;\n`;
+    declare function runTool(name: string, input: unknown): Promise<unknown>;
+    const signedInUser = async (_: Request) => "ann";\n`;
   const requests = `const message = { id: "u", role: "user", parts: [{ type: "text", text: "Where is my order?" }] };
     const body = JSON.stringify({ id: "route-1", messages: [message] });
     await (await POST(new Request("http://127.0.0.1/api/chat", { method: "POST", body }))).text();
@@ -79,7 +80,7 @@ test("the manual's examples compile against the real frameworks, and run one aft
     "Let me look.",
     "Are you still there?",
   ]);
-  for (const id of ["route-1", "agents-1"]) assert.deepEqual(await textsOf(id), [question, "Friday."]);
+  for (const id of ["users/ann/route-1", "agents-1"]) assert.deepEqual(await textsOf(id), [question, "Friday."]);
   await store.close();
 });
 

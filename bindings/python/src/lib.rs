@@ -48,6 +48,13 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 
 #[pyclass(frozen, module = "chatledger._native")]
 struct Store {
+    whole: Arc<WholeStore>,
+    /// The segments of its scope, if it is one.
+    scope: Vec<String>,
+}
+
+/// What a store shares with its scopes, so that closing it closes them.
+struct WholeStore {
     /// It is locked only with the GIL held, so never across a `fork()`.
     open: Mutex<Option<chatledger::Store>>,
     warnings: Arc<Mutex<Vec<String>>>,
@@ -56,14 +63,19 @@ struct Store {
 }
 
 impl Store {
+    fn handle(&self) -> Result<chatledger::Store, ApiError> {
+        let closed = || ApiError::new(ErrorKind::Unsupported, "closed", "the store is closed");
+        let store = lock(&self.whole.open).clone().ok_or_else(closed)?;
+        if self.scope.is_empty() { Ok(store) } else { Ok(store.scope(&self.scope)?) }
+    }
+
     fn detached<T: Send>(
         &self,
         py: Python<'_>,
         request: &[u8],
         call: impl FnOnce(&chatledger::Store, &str) -> Result<T, ApiError> + Send,
     ) -> Outcome<T> {
-        let closed = || ApiError::new(ErrorKind::Unsupported, "closed", "the store is closed");
-        let store = lock(&self.open).clone().ok_or_else(closed)?;
+        let store = self.handle()?;
         Ok(py.detach(move || call(&store, text(request)?))?)
     }
 }
@@ -81,7 +93,17 @@ impl Store {
             }
         };
         let store = py.detach(|| handles::open(text(settings)?, on_warning))?;
-        Ok(Self { open: Mutex::new(Some(store)), warnings, recording_process: std::process::id().into() })
+        let whole = WholeStore {
+            open: Mutex::new(Some(store)),
+            warnings,
+            recording_process: std::process::id().into(),
+        };
+        Ok(Self { whole: Arc::new(whole), scope: Vec::new() })
+    }
+
+    fn scope(&self, segments: Vec<String>) -> Outcome<Self> {
+        self.handle()?.scope(&segments).map_err(ApiError::from)?;
+        Ok(Self { whole: self.whole.clone(), scope: [self.scope.clone(), segments].concat() })
     }
 
     fn call(&self, py: Python<'_>, operation: &str, request: &[u8]) -> Outcome<String> {
@@ -89,20 +111,20 @@ impl Store {
     }
 
     fn take_warnings(&self) -> Vec<String> {
-        self.warnings.try_lock().map(|mut unread| std::mem::take(&mut *unread)).unwrap_or_default()
+        self.whole.warnings.try_lock().map(|mut unread| std::mem::take(&mut *unread)).unwrap_or_default()
     }
 
     /// Waits until queued text is durable, and leaves the store open for the threads that still use it.
     fn flush(&self, py: Python<'_>) -> Outcome<()> {
-        let is_recording_here = self.recording_process.load(Ordering::Relaxed) == std::process::id();
-        let Some(store) = lock(&self.open).clone().filter(|_| is_recording_here) else { return Ok(()) };
+        let is_recording_here = self.whole.recording_process.load(Ordering::Relaxed) == std::process::id();
+        let Some(store) = lock(&self.whole.open).clone().filter(|_| is_recording_here) else { return Ok(()) };
         Ok(py.detach(|| store.close()).map_err(ApiError::from)?)
     }
 
     fn close(&self, py: Python<'_>) -> Outcome<()> {
-        let Some(store) = lock(&self.open).take() else { return Ok(()) };
+        let Some(store) = lock(&self.whole.open).take() else { return Ok(()) };
         // In a child that never used the store, closing would first open it.
-        if self.recording_process.load(Ordering::Relaxed) != std::process::id() {
+        if self.whole.recording_process.load(Ordering::Relaxed) != std::process::id() {
             py.detach(|| drop(store));
             return Ok(());
         }
@@ -126,12 +148,12 @@ impl Store {
     }
 
     fn start_run(&self, py: Python<'_>, request: &[u8]) -> Outcome<Run> {
-        self.recording_process.store(std::process::id(), Ordering::Relaxed);
+        self.whole.recording_process.store(std::process::id(), Ordering::Relaxed);
         self.detached(py, request, handles::RunHandle::start).map(Run)
     }
 
     fn record(&self, py: Python<'_>, request: &[u8]) -> Outcome<Recorder> {
-        self.recording_process.store(std::process::id(), Ordering::Relaxed);
+        self.whole.recording_process.store(std::process::id(), Ordering::Relaxed);
         self.detached(py, request, handles::StreamHandle::start).map(Recorder)
     }
 }

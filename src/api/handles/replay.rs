@@ -4,7 +4,7 @@ use serde::Deserialize;
 
 use crate::api::error::ApiError;
 use crate::views::Pass;
-use crate::{ConversationId, Json, Store};
+use crate::{Conversation, ConversationId, Json, Store};
 
 /// A page ends with the first record that takes it beyond this.
 const PAGE_BYTES: usize = 256 << 10;
@@ -31,7 +31,7 @@ struct ProjectionName {
 /// 2. Apply each [`next_page`](Self::next_page).
 /// 3. If it [`wants_checkpoint`](Self::wants_checkpoint), [`save`](Self::save) the state.
 pub struct Replay {
-    store: Store,
+    chat: Conversation,
     pass: Pass,
 }
 
@@ -52,7 +52,7 @@ impl Replay {
             (Some(ProjectionName { name, version }), None) => chat.pass_of_projection(&name, version)?,
             (None, after) => chat.pass_after(after.unwrap_or(0).into())?,
         };
-        Ok(Self { store: store.clone(), pass })
+        Ok(Self { chat, pass })
     }
 
     /// The projection's state before the first page, if it has a checkpoint.
@@ -64,10 +64,11 @@ impl Replay {
     pub fn next_page(&mut self) -> Result<Option<String>, ApiError> {
         let mut page = String::new();
         while page.len() < PAGE_BYTES
-            && let Some((position, line)) = self.pass.next_line()?
+            && let Some((position, line)) =
+                self.pass.next_line(&self.chat.scope).map_err(self.chat.own_error())?
         {
             page.push(if page.is_empty() { '[' } else { ',' });
-            page.extend([r#"{"position":"#, &position.get().to_string(), r#","event":"#, line, "}"]);
+            page.extend([r#"{"position":"#, &position.get().to_string(), r#","event":"#, &line, "}"]);
         }
         Ok((!page.is_empty()).then(|| page + "]"))
     }
@@ -76,9 +77,9 @@ impl Replay {
     pub fn next_lines(&mut self) -> Result<Option<String>, ApiError> {
         let mut page = String::new();
         while page.len() < PAGE_BYTES
-            && let Some((_, line)) = self.pass.next_line()?
+            && let Some((_, line)) = self.pass.next_line(&self.chat.scope).map_err(self.chat.own_error())?
         {
-            page.extend([line, "\n"]);
+            page.extend([&line, "\n"]);
         }
         Ok((!page.is_empty()).then_some(page))
     }
@@ -91,6 +92,6 @@ impl Replay {
     /// Checkpoints the state after the last page, if that is wanted. A failure to write it is only a warning.
     pub fn save(&mut self, state: &str) -> Result<(), ApiError> {
         let state = Json::parse(state).map_err(ApiError::bad_request)?;
-        Ok(self.pass.save(&self.store.engine()?.views, &state)?)
+        Ok(self.chat.save_pass(&mut self.pass, &state)?)
     }
 }

@@ -33,6 +33,9 @@ pub struct Args {
     )]
     #[arg(display_order = 100)]
     pub store: PathBuf,
+    /// Work only on the conversations whose IDs begin so, as in acme/ann; IDs are then relative to it
+    #[arg(long, global = true, value_name = "PATH", display_order = 100)]
+    pub scope: Option<String>,
     /// Print JSON, for programs
     #[arg(long, global = true, display_order = 101)]
     pub json: bool,
@@ -79,7 +82,8 @@ pub enum Command {
     Show(ShowArgs),
     /// Serve the viewer for your browser, and the HTTP API
     ///
-    /// On any address but loopback it needs a bearer token, from CHATLEDGER_TOKEN or --token-file.
+    /// Its token comes from CHATLEDGER_TOKEN or --token-file, and also signs tokens for scopes. With none it listens on
+    /// loopback only, makes one, and prints the viewer's link with it. On Linux your own account then needs no token.
     #[command(after_help = examples!(
         "chatledger serve",
         "chatledger serve --listen 0.0.0.0:7411 --token-file token.txt --allow-origin https://app.example.com"
@@ -292,7 +296,10 @@ pub enum Command {
     /// Remove conversations from every file of the store, for good
     ///
     /// Their bytes are gone when the command ends. Their IDs stay, and cannot be used again. Backups are not changed.
-    #[command(after_help = examples!("chatledger erase --where user=u-17 --with-forks --reason 'request 81'"))]
+    #[command(after_help = examples!(
+        "chatledger erase support-42 --with-forks",
+        "chatledger --scope acme/ann erase --all --reason 'request 81'"
+    ))]
     Erase(EraseArgs),
     /// Print the store's sizes and its largest conversations
     #[command(after_help = examples!("chatledger stats --json"))]
@@ -670,10 +677,13 @@ pub struct Chosen {
 }
 
 #[derive(clap::Args)]
-#[command(group = ArgGroup::new("which").args(["ids", "where"]).required(true))]
+#[command(group = ArgGroup::new("which").args(["ids", "where", "all"]).required(true))]
 pub struct EraseArgs {
     #[command(flatten)]
     pub chosen: Chosen,
+    /// All of the --scope, deleted conversations included
+    #[arg(long)]
+    pub all: bool,
     /// Who does it. It stays in the log
     #[arg(long, value_name = "NAME")]
     pub by: Option<String>,
@@ -709,7 +719,7 @@ pub struct ServeArgs {
     /// The address and port; port 0 takes a free one
     #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:7411", value_parser = address)]
     pub listen: SocketAddr,
-    /// A file that holds the bearer token which every request must carry
+    /// A file that holds the server's token
     #[arg(long, value_name = "FILE")]
     pub token_file: Option<PathBuf>,
     /// Let pages of this origin use the API, as in https://app.example.com
@@ -718,6 +728,9 @@ pub struct ServeArgs {
     /// Refuse every request that would change the store
     #[arg(long)]
     pub read_only: bool,
+    /// Add a line of JSON for each request to this file; `-` is stdout
+    #[arg(long, value_name = "FILE")]
+    pub access_log: Option<PathBuf>,
     /// The largest request body, in bytes
     #[arg(long, value_name = "N", default_value_t = 256 << 20)]
     pub max_body_bytes: usize,

@@ -34,9 +34,9 @@ use crate::storage::Storage;
 use crate::terminal::Terminal;
 
 fn main() -> ExitCode {
-    let Args { store, json, command } = Args::parse();
+    let Args { store, scope, json, command } = Args::parse();
     let mut terminal = Terminal::new(json);
-    let mut storage = Storage::new(store, terminal.progress());
+    let mut storage = Storage::new(store, scope, terminal.progress());
     let outcome = run(command, &mut storage, &mut terminal);
     // The answer goes out first, since closing may take a moment to write checkpoints.
     let flushed = terminal.finish();

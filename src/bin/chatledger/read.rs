@@ -178,10 +178,13 @@ pub fn stats(store: &Store, terminal: &mut Terminal) -> Outcome {
     terminal.line(format_args!("{}{erased}", count(stats.conversations, "conversation")))?;
     let as_json = DecimalBytes(stats.line_bytes);
     terminal.line(format_args!("{}, {as_json} as JSON lines", count(stats.events, "event")))?;
-    let log = DecimalBytes(stats.log_bytes);
-    let views = DecimalBytes(stats.views_bytes);
-    let per_event = (stats.log_bytes + stats.views_bytes) as f64 / stats.events.max(1) as f64;
-    terminal.line(format_args!("{log} of log and {views} of views: {per_event:.1} bytes for each event"))?;
+    if store.prefix().is_empty() {
+        let log = DecimalBytes(stats.log_bytes);
+        let views = DecimalBytes(stats.views_bytes);
+        let per_event = (stats.log_bytes + stats.views_bytes) as f64 / stats.events.max(1) as f64;
+        terminal
+            .line(format_args!("{log} of log and {views} of views: {per_event:.1} bytes for each event"))?;
+    }
     if stats.deleted_bytes > 0 {
         let deleted = DecimalBytes(stats.deleted_bytes);
         terminal.line(format_args!("{deleted} of the log is deleted, and `compact` would free it"))?;

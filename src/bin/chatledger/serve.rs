@@ -5,18 +5,20 @@ use std::{env, fs, io};
 
 use crate::args::ServeArgs;
 use crate::failure::{ExitStatus, Failure, Outcome};
-use crate::server::{self, AccessPolicy, Guard, Limits};
+use crate::server::{self, AccessLog, AccessPolicy, Guard, Limits};
 use crate::storage::Storage;
 use crate::terminal::Terminal;
 
 pub fn serve(storage: &mut Storage, args: ServeArgs, terminal: &mut Terminal) -> Outcome {
-    let ServeArgs { listen, token_file, allow_origin, read_only, max_body_bytes, timeout } = args;
+    let ServeArgs { listen, token_file, allow_origin, read_only, access_log, max_body_bytes, timeout } = args;
     let token = match &token_file {
         Some(path) => Some(fs::read_to_string(path).map_err(|error| Failure::of_argument(path, error))?),
         None => env::var("CHATLEDGER_TOKEN").ok(),
     };
     let guard = Guard::new(listen, AccessPolicy { token, origins: allow_origin, read_only });
     let guard = guard.map_err(|reason| ExitStatus::Usage.because(reason))?;
+    let open_log = |path| AccessLog::open(path).map_err(|error| Failure::of_argument(path, error));
+    let access_log = access_log.as_deref().map(open_log).transpose()?;
 
     // The port is taken before the store is opened, so that a busy port leaves no new store behind.
     let cannot_serve = |error| ExitStatus::Storage.because(format!("cannot serve on {listen}: {error}"));
@@ -32,6 +34,13 @@ pub fn serve(storage: &mut Storage, args: ServeArgs, terminal: &mut Terminal) ->
     terminal.progress().end();
 
     let limits = Limits { body_bytes: max_body_bytes, time: timeout };
-    let announce = || terminal.note(format_args!("Listening on http://{address}"));
-    server::run(listener, store.clone(), guard, limits, announce).map_err(cannot_serve)
+    // Behind the `#`, the token reaches no log on its way.
+    let link = guard.made_token().map(|token| format!("http://{address}/#token={token}"));
+    let announce = || {
+        terminal.note(format_args!("Listening on http://{address}"));
+        if let Some(link) = link {
+            terminal.note(format_args!("The viewer is at {link}"));
+        }
+    };
+    server::run(listener, store.clone(), guard, access_log, limits, announce).map_err(cannot_serve)
 }

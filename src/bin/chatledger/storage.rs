@@ -10,18 +10,20 @@ use crate::terminal::Progress;
 pub struct Storage {
     /// A directory, or a connection string.
     place: PathBuf,
+    /// Its segments, with a `/` between each two.
+    scope: Option<String>,
     pub options: Options,
     open: Option<Store>,
 }
 
 impl Storage {
-    pub fn new(place: PathBuf, progress: Progress) -> Self {
+    pub fn new(place: PathBuf, scope: Option<String>, progress: Progress) -> Self {
         let warnings = progress.clone();
         let options = Store::options()
             .create(false)
             .on_warning(move |warning| warnings.note(format_args!("warning: {warning}")))
             .on_progress(move |done, total| progress.set(done, total));
-        Self { place, options, open: None }
+        Self { place, scope, options, open: None }
     }
 
     fn connection_string(&self) -> Option<&str> {
@@ -39,6 +41,10 @@ impl Storage {
             Some(connection_string) => options.connect(connection_string)?,
             None => options.open(&self.place)?,
         };
+        let store = match &self.scope {
+            Some(scope) => store.scope(scope.split('/'))?,
+            None => store,
+        };
         Ok(self.open.insert(store))
     }
 
@@ -52,6 +58,10 @@ impl Storage {
 
     /// For the commands that work on a damaged store's files.
     pub fn dir(&self) -> Outcome<&Path> {
+        if self.scope.is_some() {
+            return Err(ExitStatus::Refused
+                .because("forbidden: this is a job on the whole store, and not for a scope"));
+        }
         if self.connection_string().is_some() {
             let advice =
                 "a store in PostgreSQL is mended with the database's tools: restore a dump or a base backup";

@@ -12,12 +12,15 @@ use crate::failure::Outcome;
 use crate::terminal::{Terminal, count};
 
 pub fn fork(store: &Store, parent: ViewArgs, to: ConversationId, terminal: &mut Terminal) -> Outcome {
-    let anchor =
-        api::ForkConversation { conversation_id: parent.id.clone(), to, at: parent.at.map(Into::into) }
-            .run(store)?;
+    let anchor = api::ForkConversation {
+        conversation_id: parent.id.clone(),
+        to: to.clone(),
+        at: parent.at.map(Into::into),
+    }
+    .run(store)?;
     // The fork's own first event comes after those that it shares.
     let shared = count(anchor.position.get() - 1, "event");
-    terminal.done(format_args!("`{}` shares {shared} with `{}`.", anchor.conversation_id, parent.id), &anchor)
+    terminal.done(format_args!("`{to}` shares {shared} with `{}`.", parent.id), &anchor)
 }
 
 pub fn recover(
@@ -51,9 +54,9 @@ pub fn compact(store: &Store, terminal: &mut Terminal) -> Outcome {
 }
 
 pub fn erase(store: &Store, args: EraseArgs, terminal: &mut Terminal) -> Outcome {
-    let EraseArgs { chosen, with_forks, reason, by } = args;
-    let answer =
-        api::Erase { ids: chosen.ids, labels: chosen.labels.into(), with_forks, reason, by }.run(store)?;
+    let EraseArgs { chosen, all, with_forks, reason, by } = args;
+    let answer = api::Erase { ids: chosen.ids, labels: chosen.labels.into(), all, with_forks, reason, by }
+        .run(store)?;
     if !terminal.wants_json {
         answer.erased.iter().try_for_each(|id| terminal.line(id))?;
         terminal.flush()?;

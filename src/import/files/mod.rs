@@ -54,7 +54,7 @@ impl Store {
     /// # Errors
     /// Only the store's. One bad file does not stop the rest, and is named in [`ImportReport::errors`].
     pub fn import(&self, paths: &[impl AsRef<Path>], options: &ImportOptions) -> Result<ImportReport> {
-        let engine = self.engine()?;
+        let engine = self.shared_engine()?;
         if engine.options.read_only {
             return Err(Error::read_only());
         }
@@ -68,7 +68,7 @@ impl Store {
         let mut run = Run {
             options,
             writer,
-            unchanged: Unchanged::load(&engine.views),
+            unchanged: Unchanged::load(&engine.views, &self.scope),
             homes: codex::Homes::default(),
             replays: claude::Replays::default(),
             threads: HashSet::new(),

@@ -9,7 +9,7 @@ use std::collections::{HashMap, HashSet};
 use std::hash::{Hash, Hasher};
 
 use serde::{Deserialize, Serialize};
-use xxhash_rust::xxh3::Xxh3Default;
+use xxhash_rust::xxh3::{Xxh3Default, xxh3_64_with_seed};
 
 use super::options::ImportOptions;
 use super::walk::Candidate;
@@ -17,6 +17,7 @@ use crate::error::{Error, Result};
 use crate::event::ConversationId;
 use crate::fs::stamp;
 use crate::import::agents::codex::ThreadFiles;
+use crate::scope::Scope;
 use crate::views::Views;
 
 const FILE_NAME: &str = "imports";
@@ -62,6 +63,7 @@ struct Imported {
 
 pub(super) struct Unchanged<'a> {
     views: &'a Views,
+    scope: &'a Scope,
     /// By a hash of the file's name.
     files: HashMap<u64, Imported>,
     /// The files that this import has read. Their heads are known once it has ended.
@@ -69,14 +71,23 @@ pub(super) struct Unchanged<'a> {
 }
 
 impl<'a> Unchanged<'a> {
-    pub fn load(views: &'a Views) -> Self {
+    pub fn load(views: &'a Views, scope: &'a Scope) -> Self {
         // A record that is missing or torn is no record. One that is changed matches no file.
         let bytes = views.read_file(FILE_NAME).unwrap_or_default();
-        Self { views, files: serde_json::from_slice(&bytes).unwrap_or_default(), read: Vec::new() }
+        Self { views, scope, files: serde_json::from_slice(&bytes).unwrap_or_default(), read: Vec::new() }
+    }
+
+    /// Each scope that imports a file has a record of its own.
+    fn key(&self, file: Fingerprint) -> u64 {
+        if self.scope.is_whole_store() {
+            file.name
+        } else {
+            xxh3_64_with_seed(self.scope.prefix().as_bytes(), file.name)
+        }
     }
 
     pub fn holds(&self, file: Fingerprint) -> Result<bool> {
-        match self.files.get(&file.name) {
+        match self.files.get(&self.key(file)) {
             Some(imported) if imported.state == file.state => {
                 Ok(self.heads(&imported.conversations)? == Some(imported.heads))
             }
@@ -97,7 +108,7 @@ impl<'a> Unchanged<'a> {
             if let Some(heads) = self.heads(&conversations)?
                 && !conversations.iter().any(|id| incomplete.contains(id))
             {
-                self.files.insert(file.name, Imported { state: file.state, conversations, heads });
+                self.files.insert(self.key(file), Imported { state: file.state, conversations, heads });
             }
         }
         let json = serde_json::to_vec(&self.files).map_err(Into::into);
@@ -111,7 +122,7 @@ impl<'a> Unchanged<'a> {
     fn heads(&self, conversations: &[ConversationId]) -> Result<Option<u64>> {
         let mut heads = Xxh3Default::new();
         for id in conversations {
-            match self.views.log.tip(id) {
+            match self.views.log.tip(&self.scope.whole(id)?) {
                 Err(Error::Damaged(_)) => return Ok(None),
                 tip => tip?.map(|tip| tip.end.head).hash(&mut heads),
             }

@@ -7,6 +7,7 @@ use super::trail::Trail;
 use crate::error::{Error, Result};
 use crate::event::{ConversationId, Position};
 use crate::log::{Changed, History, Log, Tip};
+use crate::scope::Scope;
 use crate::store::engine::Engine;
 use crate::store::handle::Store;
 use crate::views::ResetReason;
@@ -47,8 +48,7 @@ pub(super) struct Fetched<T> {
 impl Store {
     /// The engine, and the prefix of the IDs that this handle's feed has.
     pub(in crate::store) fn feed(&self) -> Result<(&Arc<Engine>, &str)> {
-        let prefix = "";
-        Ok((self.engine()?, prefix))
+        Ok((self.shared_engine()?, self.prefix()))
     }
 }
 
@@ -65,12 +65,16 @@ impl FeedReader {
             meter: Meter::default(),
         };
         // So a cursor that is refused fails the call, and over HTTP its status.
-        reader.plan(engine, prefix)?;
+        reader.plan(engine, prefix).map_err(|error| store.scope.error(error))?;
         Ok(reader)
     }
 
     /// The next items, which are none only if it has caught up. After an error it stands where it did.
     pub fn fetch<T>(&mut self, make: fn(RawChange<'_>) -> T) -> Result<Fetched<T>> {
+        self.read_ahead(make).map_err(|error| self.store.scope.error(error))
+    }
+
+    fn read_ahead<T>(&mut self, make: fn(RawChange<'_>) -> T) -> Result<Fetched<T>> {
         let store = self.store.clone();
         let (engine, prefix) = store.feed()?;
         if self.steps.is_empty() {
@@ -128,13 +132,18 @@ impl FeedReader {
         prefix: &str,
         give: &mut dyn FnMut(RawChange<'_>),
     ) -> Result<()> {
+        let scope = &self.store.scope;
         let mut room = READ_AHEAD_BYTES;
         while let Some(step) = self.steps.front_mut() {
             match step {
-                Step::Reset(conversation, reason) => give(RawChange::Reset { conversation, reason: *reason }),
+                Step::Reset(conversation, reason) => {
+                    if let Some(conversation) = &scope.relative(conversation) {
+                        give(RawChange::Reset { conversation, reason: *reason });
+                    }
+                }
                 Step::Lines(conversation, tip, after) => {
                     let history = History::at_tip(log, conversation, tip.clone());
-                    match give_lines(history, after, &mut room, give) {
+                    match give_lines(history, scope, after, &mut room, give) {
                         Ok(()) if *after < tip.end.position => return Ok(()),
                         // Its tombstone is newer than this batch, so the next one resets it.
                         Ok(()) | Err(Error::NotFound(_) | Error::Erased(_)) => {}
@@ -163,16 +172,24 @@ fn add_steps(changed: Changed, steps: &mut VecDeque<Step>) {
 /// Gives whole blocks of the lines after a position, while there is room. So no block is fetched twice.
 fn give_lines(
     mut history: History,
+    scope: &Scope,
     after: &mut Position,
     room: &mut usize,
     give: &mut dyn FnMut(RawChange<'_>),
 ) -> Result<()> {
-    let (conversation, end) = (history.conversation.clone(), history.end());
+    let (whole_id, base, end) = (history.conversation.clone(), history.tip.base(), history.end());
+    // An ID that is the prefix alone is not in the scope.
+    let Some(conversation) = scope.relative(&whole_id) else {
+        *after = end;
+        return Ok(());
+    };
     while *after < end && *room > 0 {
         let lines = history.lines(after.next(), end)?;
         while *after < end.min(lines.end.position) {
             *after = after.next();
             let line = lines.at(*after);
+            // Of its own lines, only a fork's first names another conversation.
+            let line = if *after == base.next() { &scope.show_line(&whole_id, line) } else { line };
             give(RawChange::Record { conversation: &conversation, position: *after, line });
             *room = room.saturating_sub(line.len());
         }

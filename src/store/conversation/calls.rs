@@ -191,7 +191,11 @@ impl Conversation {
     /// It fails with `NotFound` if there are no events.
     pub(crate) fn read_open_calls(&self) -> Result<Vec<OpenCall>> {
         let (open, mut history) = self.read_index(|index, views, last| index.open_messages(views, last))?;
-        Ok(build(open.select(), &mut history)?.iter().flat_map(OpenCall::all_of).collect())
+        Ok(build(open.select(), &mut history)
+            .map_err(self.own_error())?
+            .iter()
+            .flat_map(OpenCall::all_of)
+            .collect())
     }
 
     fn open_calls_that_are(&self, call: &CallRef) -> Result<Vec<OpenCall>> {

@@ -34,7 +34,7 @@ impl<M: Mode> Conversation<M> {
         body: Body,
         check: impl FnOnce(&Arc<IndexCache>, &ConversationId) -> Result<()> + Send + 'static,
     ) -> M::Answer<Receipt> {
-        let conversation = self.id().clone();
+        let conversation = self.whole_id().clone();
         let id = self.event_id.clone().unwrap_or_else(EventId::generate);
         let job = Submission::of_facts(&conversation, id.clone(), body).map(|submission| {
             Job::single(submission).provided(Box::new(move |indexes| {
@@ -61,7 +61,7 @@ impl Conversation {
     /// Gives the committer's answer early, to work that would otherwise fail to read what it began with.
     pub(in crate::store) fn refuse_if_deleted_after(&self, seen: Position) -> Result<()> {
         let is_fixed = Position::ZERO < seen && seen < Position::MAX;
-        if is_fixed && self.engine()?.log.tip(self.id())?.is_some_and(|tip| tip.marks.floor > seen) {
+        if is_fixed && self.engine()?.log.tip(self.whole_id())?.is_some_and(|tip| tip.marks.floor > seen) {
             return Err(Refusal::conversation_deleted(self.id()).into());
         }
         Ok(())

@@ -16,6 +16,7 @@ use crate::error::{Error, Result};
 use crate::event::{Body, ConversationId, Position, Record, Refusal};
 use crate::log::{History, Link, Log};
 use crate::projection::{ConversationEvent, Projector};
+use crate::scope::Scope;
 use crate::store::engine::Engine;
 use crate::store::engine::shared::Shared;
 use crate::store::engine::topics::{News, Topic};
@@ -44,7 +45,10 @@ const READ_AHEAD_BYTES: usize = 64 << 10;
 /// ```
 pub struct Follow<T = Record, M: Mode = Blocking> {
     store: Shared,
+    /// Its whole ID.
     conversation: ConversationId,
+    scope: Scope,
+    own_error: Box<dyn Fn(Error) -> Error + Send + Sync>,
     subscription: Option<Subscription>,
     cursor: Cursor,
     fetched: VecDeque<Record>,
@@ -176,7 +180,9 @@ impl<T, M: Mode> Follow<T, M> {
     fn new(chat: &Conversation<M>, position: Position, project: Project<T>) -> Self {
         Self {
             store: chat.store.clone(),
-            conversation: chat.id().clone(),
+            conversation: chat.whole_id().clone(),
+            scope: chat.scope.clone(),
+            own_error: Box::new(chat.own_error()),
             subscription: None,
             cursor: Cursor { position, ..Cursor::default() },
             fetched: VecDeque::new(),
@@ -197,7 +203,7 @@ impl<T, M: Mode> Follow<T, M> {
                 std::mem::forget(parents);
                 self.cursor.caught_up_at = None;
                 Subscription {
-                    topic: engine.topics.subscribe(&self.conversation)?,
+                    topic: engine.topics.subscribe(&self.conversation).map_err(&self.own_error)?,
                     engine: engine.clone(),
                     number: FOLLOWERS.fetch_add(1, Ordering::Relaxed),
                 }
@@ -209,8 +215,8 @@ impl<T, M: Mode> Follow<T, M> {
     /// The next item among what was fetched.
     fn pop(&mut self) -> Option<Result<T>> {
         while let Some(record) = self.fetched.pop_front() {
-            if let Some(item) = (self.project)(record).transpose() {
-                return Some(item);
+            if let Some(item) = (self.project)(self.scope.show(record)).transpose() {
+                return Some(item.map_err(&self.own_error));
             }
         }
         None
@@ -238,7 +244,7 @@ impl<T, M: Mode> Follow<T, M> {
     }
 
     fn take_in(&mut self, fetched: Result<Fetched>) -> Result<()> {
-        let Fetched { records, cursor, divergence } = fetched?;
+        let Fetched { records, cursor, divergence } = fetched.map_err(&self.own_error)?;
         self.fetched.extend(records);
         self.cursor = cursor;
         divergence.map_or(Ok(()), |refusal| Err(refusal.into()))

@@ -14,6 +14,7 @@ use crate::lifecycle::{self, Receipt};
 use crate::log::History;
 use crate::message::Provider;
 use crate::projection::{Outline, Projection, Summary, Timeline};
+use crate::scope::Scope;
 use crate::store::engine::Engine;
 use crate::store::engine::commit::{
     Answers, Caller, Expect, Job, OnRefusal, Policy, Submission, only_receipt,
@@ -21,6 +22,7 @@ use crate::store::engine::commit::{
 use crate::store::engine::shared::Shared;
 use crate::store::mode::{Blocking, Mode};
 use crate::store::pending::Pending;
+use crate::store::scoping::relative_answers;
 use crate::views::{ConversationIndex, IndexError, Listing, Views};
 
 /// A handle on one conversation. It is cheap to clone, holds no state, and keeps its store open.
@@ -45,7 +47,10 @@ use crate::views::{ConversationIndex, IndexError, Listing, Views};
 #[derive(Clone)]
 pub struct Conversation<M: Mode = Blocking> {
     pub(in crate::store) store: Shared,
+    pub(crate) scope: Scope,
+    /// Relative to the scope. The engine knows only the whole one.
     id: ConversationId,
+    whole_id: ConversationId,
     /// The last position that reads see.
     at: Position,
     /// The ID for an event that the handle makes, if not a new one.
@@ -56,8 +61,18 @@ pub struct Conversation<M: Mode = Blocking> {
 }
 
 impl<M: Mode> Conversation<M> {
-    pub(in crate::store) fn new(store: Shared, id: ConversationId) -> Self {
-        Self { store, id, at: Position::MAX, event_id: None, by: None, mode: PhantomData }
+    pub(in crate::store) fn new(store: Shared, scope: Scope, id: ConversationId) -> Result<Self> {
+        let whole_id = scope.whole(&id)?;
+        Ok(Self {
+            store,
+            scope,
+            id,
+            whole_id,
+            at: Position::MAX,
+            event_id: None,
+            by: None,
+            mode: PhantomData,
+        })
     }
 
     pub(in crate::store) fn engine(&self) -> Result<&Arc<Engine>> {
@@ -65,12 +80,8 @@ impl<M: Mode> Conversation<M> {
     }
 
     pub(in crate::store) fn with_mode<N: Mode>(&self) -> Conversation<N> {
-        Conversation {
-            at: self.at,
-            event_id: self.event_id.clone(),
-            by: self.by.clone(),
-            ..Conversation::new(self.store.clone(), self.id.clone())
-        }
+        let Self { store, scope, id, whole_id, at, event_id, by, .. } = self.clone();
+        Conversation { store, scope, id, whole_id, at, event_id, by, mode: PhantomData }
     }
 
     /// The position beyond which this handle reads nothing.
@@ -78,9 +89,27 @@ impl<M: Mode> Conversation<M> {
         self.at
     }
 
-    /// The conversation's ID.
+    /// The conversation's ID, in the store or [scope](crate::Store::scope) that the handle came from.
     pub fn id(&self) -> &ConversationId {
         &self.id
+    }
+
+    /// Its ID in the whole store, which its events and anchors have.
+    pub fn whole_id(&self) -> &ConversationId {
+        &self.whole_id
+    }
+
+    /// Gives an error as the scope may see it: about this conversation, even if an ancestor is its cause. Calls nest, so
+    /// unlike [`Scope::error`] it may be applied again.
+    pub(crate) fn own_error(&self) -> impl Fn(Error) -> Error + Send + Sync + use<M> {
+        let (scope, id) = (self.scope.clone(), self.id.clone());
+        move |error| match error {
+            _ if scope.is_whole_store() => error,
+            Error::NotFound(_) => Error::NotFound(id.clone()),
+            Error::Erased(_) => Error::Erased(id.clone()),
+            Error::Damaged(_) => Scope::damage(Some(id.clone())).into(),
+            error => scope.error(error),
+        }
     }
 
     /// A handle whose call gives its event this ID, and so can be retried: the same facts again are a duplicate,
@@ -117,7 +146,9 @@ impl<M: Mode> Conversation<M> {
         let mut bytes = 0usize;
         let mut checked = Vec::new();
         for (index, event) in events.into_iter().enumerate() {
-            lifecycle::belongs_to(&self.id, &event).map_err(|refusal| refusal.at_index(index))?;
+            let belongs =
+                self.scope.admit(&event).and_then(|()| lifecycle::belongs_to(&self.whole_id, &event));
+            belongs.map_err(|refusal| refusal.at_index(index))?;
             bytes = bytes.saturating_add(event.as_json().len());
             if bytes > most_bytes {
                 return Err(Refusal::too_large("batch", most_bytes).at_index(index).into());
@@ -154,7 +185,7 @@ impl<M: Mode> Conversation<M> {
             if message.run_id.is_none() {
                 message.name_calls(&id, |_| None);
             }
-            submissions.push(Submission::of_facts(&self.id, id, message.into())?);
+            submissions.push(Submission::of_facts(&self.whole_id, id, message.into())?);
         }
         let policy =
             if submissions.len() == 1 { Policy::Each(OnRefusal::Stop) } else { Policy::Atomic(Expect::Any) };
@@ -194,7 +225,7 @@ impl<M: Mode> Conversation<M> {
         body: Body,
     ) -> Result<Submission, Refusal> {
         let id = self.event_id.clone().or(natural).unwrap_or_else(EventId::generate);
-        Submission::of_facts(&self.id, id, body)
+        Submission::of_facts(&self.whole_id, id, body)
     }
 
     /// Queues a job, unless making it has failed. `finish` turns its answers into the caller's.
@@ -205,8 +236,16 @@ impl<M: Mode> Conversation<M> {
     ) -> M::Answer<T> {
         let caller = if M::BLOCKS { Caller::Waits } else { Caller::GoesOn };
         let job = job.map(|job| if self.at == Position::MAX { job } else { job.fixed_at(self.at) });
-        M::answer(match (self.engine(), job.map_err(Into::into)) {
-            (Ok(engine), Ok(job)) => engine.committer.submit(job, caller, finish),
+        let job = job.map_err(Into::into).and_then(|job| Ok(job.within(&self.scope)?));
+        M::answer(match (self.engine(), job) {
+            (Ok(engine), Ok(job)) if self.scope.is_whole_store() => {
+                engine.committer.submit(job, caller, finish)
+            }
+            (Ok(engine), Ok(job)) => {
+                let scope = self.scope.clone();
+                let finish = move |answers| finish(relative_answers(&scope, answers));
+                engine.committer.submit(job, caller, finish).map_err(self.own_error())
+            }
             (Err(error), _) | (_, Err(error)) => Pending::ready(Err(error)),
         })
     }
@@ -216,14 +255,15 @@ impl<M: Mode> Conversation<M> {
         &self,
         calls: impl FnOnce(Conversation) -> Result<T> + Send + 'static,
     ) -> M::Answer<T> {
-        let chat = self.with_mode();
+        let (chat, own_error) = (self.with_mode(), self.own_error());
+        let calls = move || calls(chat).map_err(own_error);
         if M::BLOCKS {
-            return M::answer(Pending::ready(calls(chat)));
+            return M::answer(Pending::ready(calls()));
         }
         let (pending, reply) = Pending::new(Ok);
         // The caller may have dropped its end.
         match self.engine() {
-            Ok(engine) => engine.readers.run(move || drop(reply.send(calls(chat)))),
+            Ok(engine) => engine.readers.run(move || drop(reply.send(calls()))),
             Err(error) => drop(reply.send(Err(error))),
         }
         M::answer(pending)
@@ -237,7 +277,7 @@ impl<M: Mode> Conversation<M> {
         self.run_in_turn_with(None, calls)
     }
 
-    /// The same, for calls that write to another conversation too.
+    /// The same, for calls that write to another conversation too, which has this whole ID.
     pub(super) fn run_in_turn_with<T: Send + 'static>(
         &self,
         other: Option<ConversationId>,
@@ -250,13 +290,14 @@ impl<M: Mode> Conversation<M> {
             Ok(engine) => engine,
             Err(error) => return M::answer(Pending::ready(Err(error))),
         };
-        let chat = self.with_mode();
+        let chat = self.with_mode::<Blocking>();
         let (pending, reply) = Pending::new(Ok);
         // `chat` outlives the turn. It may be the store's last handle, and closing the store waits for all turns.
-        let take = move |turn: Result<_>| drop(reply.send(turn.and_then(|_turn| calls(chat.clone()))));
-        engine
-            .committer
-            .enqueue(Job::turn(other.into_iter().chain([self.id.clone()]), Box::new(take)), Caller::GoesOn);
+        let take = move |turn: Result<_>| drop(reply.send(turn.and_then(|_turn| chat.run(calls))));
+        engine.committer.enqueue(
+            Job::turn(other.into_iter().chain([self.whole_id.clone()]), Box::new(take)),
+            Caller::GoesOn,
+        );
         M::answer(pending)
     }
 
@@ -284,7 +325,11 @@ impl<M: Mode> Conversation<M> {
     /// The row that [`Store::list`](crate::Store::list) gives for it. That is the present one, even if this handle is
     /// [at](Self::at) an earlier position.
     pub fn listing(&self) -> M::Answer<Listing> {
-        self.run(|chat| chat.engine()?.views.listing(chat.history()?.history))
+        self.run(|chat| {
+            let mut listing = chat.engine()?.views.listing(chat.history()?.history)?;
+            listing.conversation_id = chat.id;
+            Ok(listing)
+        })
     }
 
     /// Its status, labels, title, length and spending.
@@ -367,7 +412,7 @@ impl Conversation {
 
     /// The same for a reader that has come as far as `after`, to whom a later deletion's tombstone shows too.
     pub(in crate::store) fn evidence_after(&self, after: Position) -> Result<Extent> {
-        match History::open(&self.engine()?.log, &self.id)? {
+        match History::open(&self.engine()?.log, &self.whole_id).map_err(self.own_error())? {
             Some(history) if history.end() > history.floor().min(history.resume_after(after)) => {
                 Ok(self.extent(history))
             }
@@ -383,7 +428,7 @@ impl Conversation {
 
     /// Like [`evidence`](Self::evidence), for a view, which an erased conversation has none of.
     pub(in crate::store) fn history(&self) -> Result<Extent> {
-        Ok(self.extent(History::open_live(&self.engine()?.log, &self.id)?))
+        Ok(self.extent(History::open_live(&self.engine()?.log, &self.whole_id).map_err(self.own_error())?))
     }
 
     fn extent(&self, history: History) -> Extent {
@@ -395,23 +440,32 @@ impl Conversation {
         &self,
         mut read: impl FnMut(&mut ConversationIndex, &Views, Position) -> Result<T, IndexError>,
     ) -> Result<(T, History)> {
-        self.engine()?.indexes.read_live(&self.id, |index, views| {
+        let answer = self.engine()?.indexes.read_live(&self.whole_id, |index, views| {
             let last = index.end.position.min(self.at);
             read(index, views, last)
-        })
+        });
+        answer.map_err(self.own_error())
     }
 
     /// A projection, from its newest checkpoint and the records after it. It is checkpointed again when that pays.
     pub fn project<P: Projection + Serialize + DeserializeOwned>(&self) -> Result<P> {
         let Extent { mut history, last } = self.history()?;
-        self.engine()?.views.project(&mut history, last)
+        // A checkpoint serves the whole store too, which is shown other IDs in such a history.
+        if history.comes_from_outside(&self.scope).map_err(self.own_error())? {
+            return self.replay();
+        }
+        self.engine()?.views.project(&mut history, last).map_err(self.own_error())
     }
 
     /// A projection from the log alone, with no checkpoint read or written.
     pub fn replay<P: Projection>(&self) -> Result<P> {
         let Extent { mut history, last } = self.history()?;
         let mut state = P::default();
-        history.replay(Position::ZERO, last, |record| state.apply(record))?;
+        let replayed = history.replay(Position::ZERO, last, |record| match self.scope.admit(&record.event) {
+            Ok(()) => state.apply(record),
+            Err(_) => state.apply(&self.scope.show(record.clone())),
+        });
+        replayed.map_err(self.own_error())?;
         Ok(state)
     }
 }

@@ -3,6 +3,7 @@
 use super::handle::{Conversation, Extent};
 use crate::error::Result;
 use crate::event::Position;
+use crate::json::Json;
 use crate::views::Pass;
 
 impl Conversation {
@@ -11,8 +12,16 @@ impl Conversation {
         Ok(Pass::after(history, after, last))
     }
 
+    pub(crate) fn save_pass(&self, pass: &mut Pass, state: &Json) -> Result<()> {
+        pass.save(&self.engine()?.views, state).map_err(self.own_error())
+    }
+
     pub(crate) fn pass_of_projection(&self, name: &str, version: u32) -> Result<Pass> {
         let Extent { history, last } = self.history()?;
-        Pass::of_projection(&self.engine()?.views, history, name, version, last)
+        // As in `project`.
+        if history.comes_from_outside(&self.scope).map_err(self.own_error())? {
+            return Ok(Pass::after(history, Position::ZERO, last));
+        }
+        Pass::of_projection(&self.engine()?.views, history, name, version, last).map_err(self.own_error())
     }
 }

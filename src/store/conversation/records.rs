@@ -7,6 +7,7 @@ use super::handle::{Conversation, Extent};
 use crate::error::Result;
 use crate::event::{EventId, FamilyKey, Position, Record, RunId};
 use crate::log::History;
+use crate::scope::Scope;
 use crate::store::mode::Mode;
 use crate::views::{FamilySpan, FamilySpans};
 
@@ -19,7 +20,7 @@ impl<M: Mode> Conversation<M> {
             if position <= history.floor() || position > last {
                 return Ok(None);
             }
-            history.record(position, position).map(Some)
+            Ok(Some(chat.scope.show(history.record(position, position)?)))
         })
     }
 
@@ -28,9 +29,11 @@ impl<M: Mode> Conversation<M> {
         let id = id.clone();
         self.run(move |chat| {
             let Extent { last, .. } = chat.evidence()?;
-            let found =
-                chat.engine()?.indexes.read(chat.id(), |index, views| index.find(views, &mut None, &id))?;
-            Ok(found.filter(|record| record.position <= last))
+            let found = chat
+                .engine()?
+                .indexes
+                .read(chat.whole_id(), |index, views| index.find(views, &mut None, &id))?;
+            Ok(found.filter(|record| record.position <= last).map(|record| chat.scope.show(record)))
         })
     }
 
@@ -57,7 +60,7 @@ impl Conversation {
         &self,
         after: impl Into<Position>,
     ) -> Result<impl Iterator<Item = Result<Record>> + Send + 'static> {
-        self.read_after(after.into(), History::record)
+        self.read_after(after.into(), record)
     }
 
     /// Like [`records`](Self::records), as the stored lines, which is faster.
@@ -75,7 +78,7 @@ impl Conversation {
     ) -> Result<impl Iterator<Item = Result<T>> + use<T>> {
         let Extent { history, last } = self.evidence_after(after)?;
         let positions = history.resume_after(after).next()..=last;
-        Ok(read(history, vec![positions], item))
+        Ok(self.read_ranges(history, vec![positions], item))
     }
 
     /// The records under a family key, in order.
@@ -91,11 +94,24 @@ impl Conversation {
         let Extent { history, last } = self.evidence()?;
         let spans = self.spans()?;
         let ranges = spans.of(key).filter(|span| is_wanted(span)).map(|span| span.up_to(last)).collect();
-        Ok(read_family(history, ranges, key.clone()))
+        Ok(only_family(self.read_ranges(history, ranges, record), key.clone()))
     }
 
     fn spans(&self) -> Result<FamilySpans> {
-        self.engine()?.indexes.read(self.id(), |index, views| index.spans(views))
+        self.engine()?
+            .indexes
+            .read(self.whole_id(), |index, views| index.spans(views))
+            .map_err(self.own_error())
+    }
+
+    fn read_ranges<T, H: BorrowMut<History>>(
+        &self,
+        history: H,
+        ranges: Vec<RangeInclusive<Position>>,
+        item: ReadItem<T>,
+    ) -> impl Iterator<Item = Result<T>> + use<T, H> {
+        let own_error = self.own_error();
+        read(history, self.scope.clone(), ranges, item).map(move |item| item.map_err(&own_error))
     }
 }
 
@@ -118,31 +134,40 @@ impl<'a> Runs<'a> {
         };
         let key = FamilyKey::Agent(run);
         let ranges = spans.of(&key).map(|span| span.up_to(*last)).collect();
-        Ok(read_family(history, ranges, key))
+        Ok(only_family(self.chat.read_ranges(history, ranges, record), key))
     }
 }
 
-fn read_family(
-    history: impl BorrowMut<History>,
-    ranges: Vec<RangeInclusive<Position>>,
+fn only_family(
+    records: impl Iterator<Item = Result<Record>>,
     key: FamilyKey,
 ) -> impl Iterator<Item = Result<Record>> {
-    read(history, ranges, History::record).filter(move |record| match record {
+    records.filter(move |record| match record {
         Ok(record) => record.event.body().sequence().is_some_and(|(found, _)| found == key),
         Err(_) => true,
     })
 }
 
 /// Reads the item at a position, given the last one that is to be read after it.
-type ReadItem<T> = fn(&mut History, Position, Position) -> Result<T>;
+pub(in crate::store) type ReadItem<T> = fn(&mut History, &Scope, Position, Position) -> Result<T>;
 
-pub(in crate::store) fn line(history: &mut History, position: Position, last: Position) -> Result<String> {
-    history.line(position, last).map(str::to_owned)
+pub(in crate::store) fn line(
+    history: &mut History,
+    scope: &Scope,
+    position: Position,
+    last: Position,
+) -> Result<String> {
+    Ok(history.line_in(scope, position, last)?.into_owned())
+}
+
+fn record(history: &mut History, scope: &Scope, position: Position, last: Position) -> Result<Record> {
+    Ok(scope.show(history.record(position, last)?))
 }
 
 /// Reads ranges of positions, and ends after the first error.
 pub(in crate::store) fn read<T>(
     mut history: impl BorrowMut<History>,
+    scope: Scope,
     ranges: Vec<RangeInclusive<Position>>,
     item: ReadItem<T>,
 ) -> impl Iterator<Item = Result<T>> {
@@ -153,7 +178,7 @@ pub(in crate::store) fn read<T>(
     let mut has_failed = false;
     std::iter::from_fn(move || {
         let (position, last) = positions.next().filter(|_| !has_failed)?;
-        let item = item(history.borrow_mut(), position, last);
+        let item = item(history.borrow_mut(), &scope, position, last);
         has_failed = item.is_err();
         Some(item)
     })

@@ -98,15 +98,17 @@ impl Conversation {
             by_event.entry(position).or_default().push(key);
         }
         let mut entries = Vec::new();
-        history.read_each(&Vec::from_iter(by_event.keys().copied()), |Record { position, event }| {
-            let Body::State(change) = event.body() else { return };
-            for key in &by_event[&position] {
-                // It is missing only if a redaction has masked the key since the index was read.
-                if let Some(Some(value)) = change.changes.get(key) {
-                    entries.push(StateEntry { key: key.clone(), value: value.clone(), position });
+        history
+            .read_each(&Vec::from_iter(by_event.keys().copied()), |Record { position, event }| {
+                let Body::State(change) = event.body() else { return };
+                for key in &by_event[&position] {
+                    // It is missing only if a redaction has masked the key since the index was read.
+                    if let Some(Some(value)) = change.changes.get(key) {
+                        entries.push(StateEntry { key: key.clone(), value: value.clone(), position });
+                    }
                 }
-            }
-        })?;
+            })
+            .map_err(self.own_error())?;
         entries.sort_by(|a, b| a.key.cmp(&b.key));
         Ok(entries)
     }

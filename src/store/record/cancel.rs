@@ -49,7 +49,7 @@ impl Conversation {
             let fact =
                 RunFact::CancellationRequested { requested_at: Timestamp::now(), reason_provided: false };
             let request = AgentRun { by: self.by.clone(), ..AgentRun::new(*run, 0, fact) };
-            Submission::of_facts(self.id(), id, request.into())
+            Submission::of_facts(self.whole_id(), id, request.into())
         });
         self.request(requests.collect::<Result<_, _>>()?, runs, history.end())
     }

@@ -12,7 +12,6 @@ use crate::event::{
     ToolCallId,
 };
 use crate::lifecycle::{Rules, RunState};
-use crate::log::Commit;
 use crate::projection::INTERRUPTED;
 use crate::store::conversation::{Conversation, Extent, or_nothing};
 use crate::store::engine::commit::{Job, Policy, Submission, only_receipt};
@@ -76,7 +75,7 @@ impl<M: Mode> Conversation<M> {
                 extent => extent?,
             };
             if chat.horizon() >= history.end() {
-                return engine.indexes.read(chat.id(), |index, _| Ok(OpenRun::all(index.rules())));
+                return engine.indexes.read(chat.whole_id(), |index, _| Ok(OpenRun::all(index.rules())));
             }
             Ok(OpenRun::all(&engine.indexes.rules_at(history, last)?))
         })
@@ -89,7 +88,7 @@ impl<M: Mode> Conversation<M> {
     pub fn resume_run(&self, id: RunId) -> M::Answer<Run<M>> {
         self.run(move |chat| {
             let indexes = &chat.engine()?.indexes;
-            let (is_open, seen) = indexes.read(chat.id(), |index, _| {
+            let (is_open, seen) = indexes.read(chat.whole_id(), |index, _| {
                 Ok((index.rules().open_runs().contains_key(&id), index.end.position))
             })?;
             if !is_open {
@@ -139,7 +138,7 @@ impl Endings {
 impl Conversation {
     fn end_runs(&self, Endings { runs, events }: Endings, expected: Position) -> Result<Vec<RunId>> {
         if !runs.is_empty() {
-            let submissions = Submission::of_new_facts(self.id(), events);
+            let submissions = Submission::of_new_facts(self.whole_id(), events);
             self.submit(submissions.map(|all| Job::new(all, Policy::Atomic(expected.into()))), only_receipt)?;
         }
         Ok(runs)
@@ -150,16 +149,20 @@ impl Store {
     /// [Recovers](Conversation::recover) each conversation that nobody has written to for that long, and gives the
     /// runs that it closed. It spares runs that await an intervention, with the runs that they are part of.
     pub fn recover_idle(&self, idle: Duration) -> Result<Vec<(ConversationId, RunId)>> {
-        let engine = self.engine()?;
+        let mut tips = Vec::from_iter(self.scoped(|engine| engine.log.census(&self.scope, Err))?);
+        tips.sort_unstable_by_key(|(_, tip)| tip.stamp.commit);
         let now = Timestamp::now();
         let mut closed = Vec::new();
-        for (id, tip) in engine.log.tips(Commit::default())? {
+        for (mut id, tip) in tips {
             if tip.stamp.age(now) < idle {
                 continue;
             }
-            let runs = engine
-                .indexes
-                .read(&id, |index, _| Ok(Endings::of(OpenRun::abandoned(index.rules()), index.rules())))?;
+            let runs = self.scoped(|engine| {
+                engine
+                    .indexes
+                    .read(&id, |index, _| Ok(Endings::of(OpenRun::abandoned(index.rules()), index.rules())))
+            })?;
+            self.scope.shorten(&mut id);
             match self.conversation(&id)?.end_runs(runs, tip.end.position) {
                 // It has come back to life.
                 Err(Error::Refused(refusal)) if refusal.code() == RefusalCode::PositionConflict => {}

@@ -76,7 +76,7 @@ impl<M: Mode> Conversation<M> {
 
 impl<M: Mode> Run<M> {
     pub(in crate::store) fn new(chat: &Conversation<M>, id: RunId) -> Self {
-        Self { chat: chat.clone(), id, recording: Arc::new(Recording::new(chat.id(), id)) }
+        Self { chat: chat.clone(), id, recording: Arc::new(Recording::new(chat.whole_id(), id)) }
     }
 
     /// This handle without its event ID, which was for one event.

@@ -6,7 +6,6 @@ use crate::error::{Error, Result};
 use crate::event::{ConversationId, EventId, Position, Refusal, RefusalCode, Timestamp};
 use crate::lifecycle::Outcome;
 use crate::store::conversation::Conversation;
-use crate::store::engine::Engine;
 use crate::store::engine::commit::{Answers, Caller, Job, OnRefusal, Policy, Removal, Submission};
 use crate::store::handle::Store;
 use crate::store::mode::Mode;
@@ -56,7 +55,7 @@ impl<M: Mode> Conversation<M> {
     pub fn delete(&self) -> M::Answer<bool> {
         let id = self.event_id.clone().unwrap_or_else(EventId::generate);
         let job = Job::single(Submission::tombstone_with_id(
-            self.id(),
+            self.whole_id(),
             id,
             Removal::Delete { if_at: None, by: self.by.clone() },
         ));
@@ -86,21 +85,23 @@ impl Store {
         conversations: &[ConversationId],
         by: Option<&str>,
     ) -> Result<Vec<ConversationId>> {
-        let tombstone =
-            |id| Submission::tombstone(id, Removal::Delete { if_at: None, by: by.map(Into::into) });
-        write_tombstones(self.engine()?, conversations.iter().map(tombstone).collect())
+        let tombstone = |id: &ConversationId| {
+            Submission::tombstone(id, Removal::Delete { if_at: None, by: by.map(Into::into) })
+        };
+        let conversations = self.whole_ids(conversations)?;
+        self.write_deletions(conversations.iter().map(tombstone).collect())
     }
 
     /// [Deletes](Self::delete) a conversation that is at a position, and says whether it had events.
     pub(crate) fn delete_at(&self, conversation: &ConversationId, expected: Position) -> Result<bool> {
-        let engine = self.engine()?;
-        let tip = engine.log.tip(conversation)?.filter(|tip| tip.is_live());
+        let whole = self.scope.whole(conversation)?;
+        let tip = self.scoped(|engine| engine.log.tip(&whole))?.filter(|tip| tip.is_live());
         let is_as_expected = match tip {
             None => expected == Position::ZERO,
             Some(tip) if tip.end.position == expected => {
                 let tombstone =
-                    Submission::tombstone(conversation, Removal::Delete { if_at: Some(tip.end), by: None });
-                !write_tombstones(engine, vec![tombstone])?.is_empty()
+                    Submission::tombstone(&whole, Removal::Delete { if_at: Some(tip.end), by: None });
+                !self.write_deletions(vec![tombstone])?.is_empty()
             }
             Some(_) => false,
         };
@@ -115,7 +116,6 @@ impl Store {
     /// [Deletes](Self::delete) the conversations that were last active long ago, and gives them, oldest first.
     /// One that is written meanwhile is spared. Nothing ever expires unless this is called.
     pub fn expire(&self, expiry: &Expiry) -> Result<Vec<ConversationId>> {
-        let engine = self.engine()?;
         let mut query = expiry.query.clone();
         // The clock that stamped an event may be ahead of this one, and yet nothing is younger than no age at all.
         if !expiry.age.is_zero() {
@@ -131,18 +131,20 @@ impl Store {
         if expiry.dry_run {
             return Ok(rows.into_iter().rev().map(|row| row.conversation_id).collect());
         }
-        let ends = engine.log.ends(&Vec::from_iter(rows.iter().map(|row| &row.conversation_id)))?;
-        let unchanged = rows.iter().zip(ends).rev().filter(|(row, end)| row.position == end.position);
-        let tombstones = unchanged.map(|(row, end)| {
-            Submission::tombstone(&row.conversation_id, Removal::Delete { if_at: Some(end), by: None })
-        });
-        write_tombstones(engine, tombstones.collect())
+        let ids = self.whole_ids(&Vec::from_iter(rows.iter().map(|row| row.conversation_id.clone())))?;
+        let ends = self.scoped(|engine| engine.log.ends(&Vec::from_iter(&ids)))?;
+        let unchanged =
+            ids.iter().zip(ends).zip(&rows).rev().filter(|((_, end), row)| row.position == end.position);
+        let tombstones = unchanged
+            .map(|((id, end), _)| Submission::tombstone(id, Removal::Delete { if_at: Some(end), by: None }));
+        self.write_deletions(tombstones.collect())
     }
-}
 
-fn write_tombstones(engine: &Engine, tombstones: Vec<Submission>) -> Result<Vec<ConversationId>> {
-    let job = Job::new(tombstones, Policy::Each(OnRefusal::Continue));
-    deleted(engine.committer.submit(job, Caller::Waits, Ok).wait()?)
+    fn write_deletions(&self, tombstones: Vec<Submission>) -> Result<Vec<ConversationId>> {
+        let job = Job::new(tombstones, Policy::Each(OnRefusal::Continue));
+        let deleted = self.scoped(|engine| engine.committer.submit(job, Caller::Waits, deleted).wait())?;
+        Ok(self.relative_ids(deleted))
+    }
 }
 
 /// The conversations that got a tombstone.

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use crate::error::{Error, Result};
-use crate::event::ConversationId;
+use crate::event::{ConversationId, Refusal};
 use crate::lifecycle::Outcome;
 use crate::log::Wait;
 use crate::store::engine::Engine;
@@ -49,19 +49,45 @@ impl Store {
     /// that a crash or an error cut short. So does the next opening. Backups are not touched.
     ///
     /// # Errors
-    /// [`Error::HasForks`] or [`Error::NotFound`], and nothing is erased. After any other, call it again.
+    /// [`Error::HasForks`], [`Error::NotFound`], or `forbidden` if a fork outside the scope shares their events, and
+    /// nothing is erased. After any other, call it again.
     pub fn erase(&self, conversations: &[ConversationId], erasure: &Erasure) -> Result<Vec<ConversationId>> {
-        let engine = self.engine()?;
-        let mut conversations = BTreeSet::from_iter(conversations.iter().cloned());
-        let erased = loop {
-            // Only the log can name the forks for certain, since it does so under its lock.
-            match write_tombstones(engine, &conversations, erasure) {
-                Err(Error::HasForks(forks)) if erasure.with_forks => conversations.extend(forks),
-                erased => break erased?,
-            }
-        };
-        engine.finish_removals(Wait::Yes)?;
-        Ok(erased)
+        self.erase_whole_ids(BTreeSet::from_iter(self.whole_ids(conversations)?), erasure)
+    }
+
+    /// [Erases](Self::erase) all of a [scope](Self::scope), deleted conversations included. This forgets a user.
+    ///
+    /// # Errors
+    /// As [`erase`](Self::erase). It is `forbidden` on the whole store.
+    pub fn erase_all(&self, erasure: &Erasure) -> Result<Vec<ConversationId>> {
+        if self.scope.is_whole_store() {
+            return Err(Refusal::forbidden("only a scope can be erased whole").into());
+        }
+        let mut tips = self.scoped(|engine| engine.log.census(&self.scope, Err))?;
+        tips.retain(|_, tip| !tip.is_erased());
+        // A fork may be made meanwhile.
+        self.erase_whole_ids(tips.into_keys().collect(), &erasure.clone().with_forks(true))
+    }
+
+    fn erase_whole_ids(
+        &self,
+        mut conversations: BTreeSet<ConversationId>,
+        erasure: &Erasure,
+    ) -> Result<Vec<ConversationId>> {
+        let may_erase =
+            |forks: &[_]| erasure.with_forks && forks.iter().all(|fork| self.scope.contains(fork));
+        let erased = self.scoped(|engine| {
+            let erased = loop {
+                // Only the log can name the forks for certain, since it does so under its lock.
+                match write_tombstones(engine, &conversations, erasure) {
+                    Err(Error::HasForks(forks)) if may_erase(&forks) => conversations.extend(forks),
+                    erased => break erased?,
+                }
+            };
+            engine.finish_removals(Wait::Yes)?;
+            Ok(erased)
+        })?;
+        Ok(self.relative_ids(erased))
     }
 }
 

@@ -1,10 +1,14 @@
 //! Lines from which the same conversations can be built again.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
+use std::ops::RangeInclusive;
+use std::sync::Arc;
 
 use crate::error::{Error, Result};
-use crate::event::ConversationId;
-use crate::log::{History, Log, Need, Origin, Tip, needs};
+use crate::event::{Body, ConversationId, Custom, Event, Head, Position};
+use crate::json::Json;
+use crate::log::{History, Log, Need, Tips, needs};
+use crate::scope::Scope;
 use crate::store::conversation::records;
 use crate::store::handle::Store;
 
@@ -13,31 +17,79 @@ impl Store {
     ///
     /// A fork's ancestors come first, as far as it needs them. An erased conversation gives its tombstone, and
     /// one that was deleted and used again starts with that of its deletion.
-    /// For the whole store, pass [`conversation_ids`](Self::conversation_ids).
+    /// For the whole store or scope, pass [`conversation_ids`](Self::conversation_ids).
+    ///
+    /// A scope gives no line of a conversation outside. A fork of one comes as a conversation that began by itself, with
+    /// the same messages and other heads.
     pub fn export(
         &self,
         conversations: &[ConversationId],
-    ) -> Result<impl Iterator<Item = Result<String>> + Send + 'static> {
-        let log = &self.engine()?.log;
-        let tips = tips_with_ancestors(&**log, conversations)?;
-        // In the order of their last writes, so that the copy lists them alike.
-        let mut wanted = Vec::from_iter(conversations);
-        wanted.sort_by_key(|conversation| tips[*conversation].stamp.commit);
-
-        for conversation in &wanted {
-            if tips[*conversation].own_events() == 0 {
-                return Err(Error::NotFound((*conversation).clone()));
-            }
-        }
-
-        let mut stretches = Vec::new();
-        for need in with_tombstones(needs(&tips, wanted)) {
-            stretches.push((History::at_tip(log, need.conversation, need.tip.clone()), need.own_lines()));
-        }
-        Ok(stretches
-            .into_iter()
-            .flat_map(|(history, lines)| records::read(history, vec![lines], records::line)))
+    ) -> Result<impl Iterator<Item = Result<String>> + Send + use<>> {
+        let conversations = self.whole_ids(conversations)?;
+        let stretches = self.scoped(|engine| stretches(&engine.log, &self.scope, &conversations))?;
+        let scope = self.scope.clone();
+        let lines = stretches.into_iter().flat_map(|Stretch { history, positions, read }| {
+            records::read(history, Scope::default(), vec![positions], read)
+        });
+        Ok(lines.map(move |line| line.map_err(|error| scope.error(error))))
     }
+}
+
+/// Some lines of one history.
+struct Stretch {
+    history: History,
+    positions: RangeInclusive<Position>,
+    read: records::ReadItem<String>,
+}
+
+fn stretches(log: &Arc<dyn Log>, scope: &Scope, conversations: &[ConversationId]) -> Result<Vec<Stretch>> {
+    let mut tips = Tips::new();
+    for conversation in conversations {
+        let tip = log.tip(conversation)?.filter(|tip| tip.own_events() > 0);
+        tips.insert(conversation.clone(), tip.ok_or_else(|| Error::NotFound(conversation.clone()))?);
+    }
+    log.add_ancestors(&mut tips)?;
+    // In the order of their last writes, so that the copy lists them alike.
+    let mut wanted = Vec::from_iter(conversations);
+    wanted.sort_by_key(|conversation| tips[*conversation].stamp.commit);
+    wanted.dedup();
+
+    let mut exact = Vec::new();
+    let mut detached = Vec::new();
+    for conversation in wanted {
+        let history = History::at_tip(log, conversation, tips[conversation].clone());
+        if history.comes_from_outside(scope)? {
+            let positions = history.floor().max(Position::ZERO.next())..=history.end();
+            detached.push(Stretch { history, positions, read: detached_line });
+        } else {
+            exact.push(conversation);
+        }
+    }
+    let stretch = |need: Need<'_>| Stretch {
+        history: History::at_tip(log, need.conversation, need.tip.clone()),
+        positions: need.own_lines(),
+        read: records::line,
+    };
+    Ok(with_tombstones(needs(&tips, exact)).into_iter().map(stretch).chain(detached).collect())
+}
+
+/// A line of a fork, inherited or not, as it would be in a conversation that had begun by itself.
+///
+/// Events that vouch for hashes cannot hold in another chain. Each leaves a note, so that positions stay.
+fn detached_line(history: &mut History, _: &Scope, position: Position, last: Position) -> Result<String> {
+    let event = history.record(position, last)?.event;
+    let conversation = &history.conversation;
+    let note = match event.body() {
+        Body::Fork(_) => "forked",
+        Body::Redacted(_) => "redacted",
+        _ => {
+            let event = event.renamed(|_| conversation.to_string());
+            let unmarked = Head::split_redacted(event.as_json()).map(|(members, _)| format!("{members}}}"));
+            return Ok(unmarked.unwrap_or_else(|| event.as_json().to_owned()));
+        }
+    };
+    let note = Custom::new(note, Json::parse("{}")?);
+    Ok(Event::with_id(conversation, event.id(), event.occurred_at(), note)?.as_json().to_owned())
 }
 
 /// A deleted ancestor must come to life in the copy, be forked there, and only then be deleted again.
@@ -55,22 +107,4 @@ fn with_tombstones(mut needs: Vec<Need<'_>>) -> Vec<Need<'_>> {
     // A fork has the floor of the stretch that it starts from, so this keeps it before any later tombstone.
     needs.sort_by_key(|need| need.floor);
     needs
-}
-
-fn tips_with_ancestors(
-    log: &dyn Log,
-    conversations: &[ConversationId],
-) -> Result<HashMap<ConversationId, Tip>> {
-    let mut tips = HashMap::new();
-    for conversation in conversations {
-        let mut next = Some(conversation.clone());
-        while let Some(id) = next.take().filter(|id| !tips.contains_key(id)) {
-            let tip = log.tip(&id)?.ok_or_else(|| Error::NotFound(id.clone()))?;
-            if let Origin::Fork { parent, .. } = &tip.origin {
-                next = Some(parent.clone());
-            }
-            tips.insert(id, tip);
-        }
-    }
-    Ok(tips)
 }

@@ -46,16 +46,18 @@ pub struct ConversationSize {
 }
 
 impl Store {
-    /// Its sizes, and its largest conversations. It reads no events.
+    /// Its sizes, and its largest conversations. It reads no events. A scope has no files of its own, so their sizes
+    /// are 0 there.
     pub fn stats(&self) -> Result<Stats> {
-        let Engine { log, views, .. } = &**self.engine()?;
-        let mut stats = Stats {
-            log_bytes: log.stored_bytes()?,
-            deleted_bytes: log.reclaimable_bytes()?,
-            views_bytes: views.fs.size(&views.dir).at(&views.dir)?,
-            ..Stats::default()
-        };
-        for (conversation_id, tip) in log.census(Err)? {
+        let mut stats = Stats::default();
+        if self.scope.is_whole_store() {
+            let Engine { log, views, .. } = &**self.engine()?;
+            stats.log_bytes = log.stored_bytes()?;
+            stats.deleted_bytes = log.reclaimable_bytes()?;
+            stats.views_bytes = views.fs.size(&views.dir).at(&views.dir)?;
+        }
+        for (mut conversation_id, tip) in self.scoped(|engine| engine.log.census(&self.scope, Err))? {
+            self.scope.shorten(&mut conversation_id);
             stats.erased += u64::from(tip.is_erased());
             if tip.is_live() {
                 let size = ConversationSize {

@@ -7,7 +7,10 @@
 //! |---|---|---|
 //! | [`local`] | its last rows, or an index by rank and label | from the [feed](super::feed), before each list |
 //! | `postgres` | a query on the table `listings` | from the commit that each row was made for |
-//! | none | the tips of all conversations | it stores nothing |
+//! | [`unstored`] | the tips of the conversations | it stores nothing |
+//!
+//! Stored rows are found by their scopes as they are by their labels. On disk a small scope is listed from its own tips
+//! all the same, since it then waits for no other process, and pays nothing for what other scopes have written.
 
 mod key_values;
 mod local;
@@ -17,17 +20,21 @@ mod recent;
 mod row_file;
 mod select;
 mod table;
+mod unstored;
 
 use std::sync::Arc;
 
 use self::local::LocalCatalog;
 #[cfg(feature = "postgres")]
 use self::postgres::SharedTable;
+use self::unstored::UnstoredRows;
 use super::directory::Views;
 use super::listing::{Listing, Query};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::event::ConversationId;
 use crate::log::{Progress, Tips};
+
+const MOST_IN_A_SMALL_SCOPE: usize = 1000;
 
 /// Where a store keeps its catalog.
 #[derive(Clone)]
@@ -45,14 +52,36 @@ pub(crate) struct Catalog {
     home: CatalogHome,
     /// It stays closed unless it is the home.
     local: Arc<LocalCatalog>,
+    unstored: UnstoredRows,
 }
 
 impl Catalog {
     pub fn new(views: &Arc<Views>, home: CatalogHome) -> Self {
-        Self { views: views.clone(), home, local: LocalCatalog::new(views) }
+        Self { views: views.clone(), home, local: LocalCatalog::new(views), unstored: UnstoredRows::new() }
     }
 
     pub fn list(&self, query: &Query, progress: &Progress) -> Result<Vec<Listing>> {
+        if query.scope.is_whole_store() {
+            return self.list_stored(query, progress);
+        }
+        if matches!(self.home, CatalogHome::Local) {
+            let tips = self.views.log.tips_in(&query.scope, MOST_IN_A_SMALL_SCOPE + 1)?;
+            if tips.len() <= MOST_IN_A_SMALL_SCOPE {
+                return self.unstored.list(&self.views, query, tips);
+            }
+        }
+        match self.list_stored(query, progress) {
+            // Catching up may have met damage that is none of this scope's.
+            Err(Error::Damaged(_)) => self.list_from_log(query),
+            listings => listings,
+        }
+    }
+
+    fn list_from_log(&self, query: &Query) -> Result<Vec<Listing>> {
+        self.unstored.list(&self.views, query, self.views.log.census(&query.scope, Err)?)
+    }
+
+    fn list_stored(&self, query: &Query, progress: &Progress) -> Result<Vec<Listing>> {
         match &self.home {
             #[cfg(feature = "postgres")]
             CatalogHome::Postgres(log) => return SharedTable { log, views: &self.views }.list(query),
@@ -63,7 +92,7 @@ impl Catalog {
             }
             CatalogHome::Local | CatalogHome::Nowhere => {}
         }
-        select::select_from_log(&self.views, query)
+        self.list_from_log(query)
     }
 
     /// Makes all rows again.
@@ -81,6 +110,7 @@ impl Catalog {
 
     /// Durably removes what it holds of the text that these conversations have lost. The other rows stay.
     pub fn scrub(&self, removals: &Tips) -> Result<()> {
+        self.unstored.clear();
         // In PostgreSQL, the transaction that removes the text removes its row.
         if matches!(self.home, CatalogHome::Local) { self.local.scrub(removals) } else { Ok(()) }
     }

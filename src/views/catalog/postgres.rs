@@ -187,9 +187,7 @@ impl SharedTable<'_> {
 
     /// By falling rank. The first page is as long as the query's limit, and each further one twice the last.
     fn rows(&self, query: &Query) -> Result<impl Iterator<Item = Result<Row>>> {
-        let labels = Vec::from_iter(
-            query.labels.iter().map(|(key, value)| select::label_hash(key, value).cast_signed()),
-        );
+        let labels = Vec::from_iter(select::wanted_hashes(query).into_iter().map(u64::cast_signed));
         let end = query.ranks()?.end;
         // One more shows that no other outranks a row that had to be made.
         let mut count = query.limit.unwrap_or(usize::MAX).min(MOST_ROWS_PER_QUERY - 1) + 1;

@@ -91,7 +91,7 @@ impl Recent {
 
     fn list(self, views: &Views, query: &Query) -> Result<Vec<Listing>, Fault> {
         let ranks = query.ranks().map_err(Error::from)?;
-        let wanted = Vec::from_iter(query.labels.iter().map(|(key, value)| select::label_hash(key, value)));
+        let wanted = select::wanted_hashes(query);
         let may_match = |entry: &Entry| match &entry.row {
             Row::Listing { label_hashes, .. } => wanted.iter().all(|hash| label_hashes.contains(hash)),
             Row::Unreadable => true,

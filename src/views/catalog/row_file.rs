@@ -22,7 +22,7 @@ use crate::views::directory::Views;
 use crate::views::feed::{Fault, Seen};
 use crate::views::listing::Rank;
 
-const VERSION: u32 = 3;
+const VERSION: u32 = 4;
 const LENGTH_BYTES: u64 = size_of::<u32>() as u64;
 /// The two lengths and the checksum.
 const FRAMING_BYTES: u64 = 3 * LENGTH_BYTES;

@@ -8,6 +8,7 @@ use crate::error::{Error, Result};
 use crate::event::{ConversationId, Position};
 use crate::log::{Commit, History, Tip};
 use crate::projection::{Message, MessageKind, Part, Projection, Status, Summary, ToolStatus};
+use crate::scope::Scope;
 use crate::views::conversation::{ConversationIndex, build};
 use crate::views::directory::Views;
 use crate::views::feed::{self, Reading};
@@ -23,7 +24,14 @@ pub(super) enum Candidate {
 }
 
 impl Candidate {
-    fn ceiling(&self) -> Rank {
+    fn conversation(&self) -> &ConversationId {
+        match self {
+            Self::Stored(listing) => &listing.conversation_id,
+            Self::Stale(conversation, ..) | Self::Unreadable(conversation, ..) => conversation,
+        }
+    }
+
+    pub fn ceiling(&self) -> Rank {
         match self {
             Self::Stored(listing) => listing.rank,
             Self::Stale(.., rank) | Self::Unreadable(.., rank) => *rank,
@@ -32,12 +40,25 @@ impl Candidate {
 }
 
 /// Rows are found by this, and then compared in full, so a collision does no harm. PostgreSQL stores it.
-pub(super) fn label_hash(key: &str, value: &str) -> u64 {
+fn label_hash(key: &str, value: &str) -> u64 {
     xxh3_64_with_seed(value.as_bytes(), xxh3_64(key.as_bytes()))
 }
 
+/// A scope is found as a label is.
+fn scope_hash(prefix: &str) -> u64 {
+    xxh3_64(prefix.as_bytes())
+}
+
+/// What a row is found by: its labels, and the scopes that it is in.
 pub(super) fn label_hashes(listing: &Listing) -> Vec<u64> {
-    listing.labels.iter().map(|(key, value)| label_hash(key, value)).collect()
+    let labels = listing.labels.iter().map(|(key, value)| label_hash(key, value));
+    labels.chain(Scope::prefixes_of(&listing.conversation_id).map(scope_hash)).collect()
+}
+
+/// Those that every answer to a query has. The scope's comes first, since other scopes may use the same labels.
+pub(super) fn wanted_hashes(query: &Query) -> Vec<u64> {
+    let scope = (!query.scope.is_whole_store()).then(|| scope_hash(query.scope.prefix()));
+    scope.into_iter().chain(query.labels.iter().map(|(key, value)| label_hash(key, value))).collect()
 }
 
 pub(super) fn to_json(listing: &Listing) -> Vec<u8> {
@@ -105,6 +126,10 @@ pub(super) fn select<E: From<Error>>(
         if ceiling < ranks.start {
             break;
         }
+        // Before its row is made, so that no damage outside the scope can show.
+        if !query.scope.contains(candidate.conversation()) {
+            continue;
+        }
         let mut make = |conversation, tip| match make_row(views, &conversation, &tip)? {
             Reading::Read(listing) => {
                 on_made(&listing, &tip);
@@ -131,17 +156,6 @@ pub(super) fn select<E: From<Error>>(
         }
     }
     Ok(chosen.into_values().rev().collect())
-}
-
-/// The catalog's answer without a catalog: every conversation is a stale candidate.
-pub(super) fn select_from_log(views: &Views, query: &Query) -> Result<Vec<Listing>> {
-    let mut tips = views.log.tips(Commit::default())?;
-    tips.sort_unstable_by_key(|(_, tip)| Rank::ceiling(tip));
-    let candidates = tips.into_iter().rev().map(|(id, tip)| {
-        let ceiling = Rank::ceiling(&tip);
-        Ok(Candidate::Stale(id, tip, ceiling))
-    });
-    select(views, query, candidates, |_, _| ())
 }
 
 /// Whether a stored row is what a replay up to its position gives. The replay uses no checkpoint.

@@ -6,7 +6,7 @@
 //! | `i`, conversation ID         | [`Pointer`] to its entry                                           |
 //! | `r`, commit                  | the same                                                           |
 //! | `t`, [`Rank`]                | the same                                                           |
-//! | `l`, hash of a label, rank   | the same                                                           |
+//! | `l`, hash of a label, rank   | the same. Each scope that it is in counts as a label.              |
 //! | `a`, rank                    | the same, for an entry that is a candidate for any label           |
 //!
 //! The index follows the row file, and the row file follows the log. So an index that is lost is made again from the
@@ -245,11 +245,11 @@ impl Table {
 
     pub fn list(&self, views: &Views, query: &Query) -> Result<Vec<Listing>, Fault> {
         let ranks = query.ranks().map_err(Error::from)?;
-        // One label narrows the search, and the rows are then compared with all of them.
-        let pointers: Box<dyn Iterator<Item = _>> = match query.labels.first() {
+        // The scope or one label narrows the search, and the rows are then compared with all of them.
+        let pointers: Box<dyn Iterator<Item = _>> = match select::wanted_hashes(query).first() {
             None => Box::new(self.ranked(BY_RANK, &ranks)),
-            Some((key, value)) => Box::new(highest_of_both(
-                self.ranked(&by_label(select::label_hash(key, value)), &ranks).peekable(),
+            Some(hash) => Box::new(highest_of_both(
+                self.ranked(&by_label(*hash), &ranks).peekable(),
                 self.ranked(ANY_LABEL, &ranks).peekable(),
             )),
         };

@@ -27,6 +27,7 @@ mod revision;
 mod schema;
 mod snippet;
 mod text;
+mod within;
 mod words;
 mod writer;
 
@@ -43,6 +44,8 @@ use self::pattern::Pattern;
 use self::ranking::Ranked;
 pub use self::request::{Hit, Search};
 use self::revision::Reindexing;
+use self::within::Detours;
+pub(crate) use self::within::Within;
 use self::writer::Indexer;
 use super::directory::Views;
 use super::feed::{self, Check, Fault, Reading};
@@ -60,6 +63,7 @@ pub(crate) struct SearchIndex {
     directory: IndexDirectory,
     /// The last one that a search found to agree with the log.
     generation: Mutex<Option<Arc<Generation>>>,
+    detours: Detours,
 }
 
 /// The index as it is now, if there is one, and what it lacks.
@@ -76,33 +80,35 @@ fn guarded<T>(work: impl FnOnce() -> Result<T, Fault>) -> Result<T, Fault> {
 impl SearchIndex {
     pub fn new(views: &Arc<Views>) -> Self {
         let directory = IndexDirectory::new(views.fs.clone(), views.dir.join(search_files::NAME));
-        Self { views: views.clone(), directory, generation: Mutex::default() }
+        Self { views: views.clone(), directory, generation: Mutex::default(), detours: Detours::default() }
     }
 
-    /// `within` gives the conversations that have the search's labels, if it names any.
-    pub fn search(
-        &self,
-        search: &Search,
-        within: Option<&[ConversationId]>,
-        progress: &Progress,
-    ) -> Result<Vec<Hit>> {
+    /// `within` has the conversations of the search's scope and labels, if it has any.
+    pub fn search(&self, search: &Search, within: Option<Within>, progress: &Progress) -> Result<Vec<Hit>> {
         let pattern = Pattern::parse(&search.text);
+        let (within, unindexed) = within.map(|it| (it.conversations, it.unindexed)).unzip();
+        let within = within.as_deref();
         if pattern.phrases.is_empty() || search.limit == 0 || within.is_some_and(<[_]>::is_empty) {
             return Ok(Vec::new());
         }
         let finder = Finder { views: &self.views, pattern: &pattern, within, limit: search.limit };
-        let ranked = match self.rank_with_index(&finder, progress)? {
-            Some(ranked) => ranked,
-            None => {
-                let backlog = SearchBacklog::of(&self.views, None, Check::Quick);
-                match backlog.and_then(|backlog| finder.rank(None, &backlog)) {
-                    Ok(ranked) => ranked,
-                    Err(Fault::Log(error)) => return Err(error),
-                    Err(Fault::View(_) | Fault::Diverged) => unreachable!("no index was used"),
+        let backlog = match unindexed.flatten() {
+            Some(backlog) => Ok(backlog),
+            None => match (self.rank_with_index(&finder, progress), within) {
+                (Ok(Some(ranked)), _) => return finder.read(ranked),
+                // The damage that kept the index from catching up may be none of these conversations'.
+                (Ok(None) | Err(Error::Damaged(_)), Some(within)) => {
+                    Ok(Within::backlog_of(&self.views, within)?)
                 }
-            }
+                (Ok(None), None) => SearchBacklog::of(&self.views, None, Check::Quick),
+                (Err(error), _) => return Err(error),
+            },
         };
-        finder.read(ranked)
+        match backlog.and_then(|backlog| finder.rank(None, &backlog)) {
+            Ok(ranked) => finder.read(ranked),
+            Err(Fault::Log(error)) => Err(error),
+            Err(Fault::View(_) | Fault::Diverged) => unreachable!("no index was used"),
+        }
     }
 
     /// `None` if the index cannot be used, even when it is made again.
@@ -114,6 +120,9 @@ impl SearchIndex {
                 let mut current = self.current(&mut last_meta)?;
                 if !self.views.read_only
                     && current.backlog.is_worth_indexing()
+                    && finder
+                        .within
+                        .is_none_or(|within| self.detours.justify_indexing(&current.backlog, within))
                     && self.update(progress, &mut last_meta)?
                 {
                     current = self.current(&mut last_meta)?;

@@ -80,6 +80,10 @@ class AsyncStore:
         """The same store, for code that does not await."""
         return self._blocking
 
+    def scope(self, *segments: str) -> "AsyncStore":
+        """See `Store.scope`."""
+        return AsyncStore(self._blocking.scope(*segments))
+
     def conversation(self, id: str) -> "AsyncConversation":
         """A handle on one conversation. This reads and writes nothing."""
         return AsyncConversation(self._blocking.conversation(id))
@@ -135,6 +139,7 @@ class AsyncConversation:
     def __init__(self, chat: Conversation) -> None:
         self._blocking = chat
         self.id = chat.id
+        self.whole_id = chat.whole_id
 
     def __repr__(self) -> str:
         return f"AsyncConversation({self.id!r})"

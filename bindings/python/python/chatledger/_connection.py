@@ -13,6 +13,9 @@ logger = logging.getLogger("chatledger")
 class Connection:
     """An open store. It is closed when its last handle goes, or else at exit."""
 
+    # What the whole IDs of its conversations begin with.
+    prefix = ""
+
     def __init__(self, settings: dict[str, Any]) -> None:
         self._settings = settings
         self.native = _threads.interruptibly(lambda: _native.Store(_json.request(**settings)))
@@ -50,3 +53,19 @@ class Connection:
     def _log_warnings(self) -> None:
         for warning in self.native.take_warnings():
             logger.warning("%s", warning)
+
+
+class ScopedConnection(Connection):
+    """A scope of an open store, which it keeps open."""
+
+    def __init__(self, parent: Connection, segments: tuple[str, ...]) -> None:
+        self._parent = parent
+        self._segments = segments
+        self.native = parent.native.scope(list(segments))
+        self.prefix = parent.prefix + "".join(f"{segment}/" for segment in segments)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return ScopedConnection, (self._parent, self._segments)
+
+    def close(self) -> None:
+        """The store is shared with every other scope, so only its own handle closes it."""

@@ -32,6 +32,11 @@ class Conversation:
     def __repr__(self) -> str:
         return f"Conversation({self.id!r})"
 
+    @property
+    def whole_id(self) -> str:
+        """Its ID in the whole store, which its events and anchors have. Only in a scope is that not its `id`."""
+        return f"{self._connection.prefix}{self.id}"
+
     def _read(self, operation: str, /, **request: Any) -> Any:
         return self._connection.call(operation, conversationId=self.id, at=self._at, **request)
 
@@ -275,7 +280,7 @@ class Conversation:
     def anchor(self) -> Anchor:
         """The head of its hash chain."""
         description = self.describe()
-        return Anchor(conversationId=self.id, position=description["position"], head=description["head"])
+        return Anchor(conversationId=self.whole_id, position=description["position"], head=description["head"])
 
     def prove(self, message_ids: Iterable[str]) -> Proof:
         """A proof of some messages, which shows nothing else. Call it `at` the position of its anchor."""

@@ -44,6 +44,10 @@ class Conflict(Error):
     """The request does not fit what the store holds. Nothing was changed."""
 
 
+class Forbidden(Error):
+    """The request reaches beyond its scope. Nothing was changed."""
+
+
 class NotFound(Error, LookupError):
     """There is no such conversation, message or store."""
 
@@ -66,7 +70,7 @@ class Unavailable(Error):
 
 _CLASSES = {
     error.__name__: error
-    for error in (Invalid, TooLarge, Conflict, NotFound, Erased, Unsupported, Damaged, Unavailable)
+    for error in (Invalid, TooLarge, Conflict, Forbidden, NotFound, Erased, Unsupported, Damaged, Unavailable)
 }
 
 

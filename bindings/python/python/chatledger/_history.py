@@ -126,7 +126,7 @@ class Batch:
     def add(self, kind: str, event: Object) -> None:
         """Adds an event, with a random ID unless it has one."""
         event = {"eventId": os.urandom(10).hex(), "occurredAt": self._time, **event}
-        self._events.append({"kind": kind, "conversationId": self._chat.id, "event": event})
+        self._events.append({"kind": kind, "conversationId": self._chat.whole_id, "event": event})
 
     def message(self, format: Format, message: Any, **facts: Any) -> None:
         self.add("message", {"format": format, "message": message, **facts})

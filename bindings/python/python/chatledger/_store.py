@@ -8,7 +8,7 @@ from types import TracebackType
 from typing import Any, cast
 
 from . import _following, _json, _native, _threads
-from ._connection import Connection
+from ._connection import Connection, ScopedConnection
 from ._conversation import Conversation, as_list
 from ._errors import bad_request
 from ._types import (
@@ -88,6 +88,17 @@ class Store:
     def __init__(self, connection: Connection) -> None:
         self._connection = connection
 
+    def scope(self, *segments: str) -> "Store":
+        """The part of the store whose IDs begin with these segments, as a store of its own. This reads nothing.
+
+        In `store.scope("acme", "ann")`, `chat-1` is the whole store's `acme/ann/chat-1`. It sees and changes nothing
+        outside. IDs are relative to it, except inside events, anchors and proofs. Closing it does nothing.
+
+        Raises:
+            Invalid: If there is no segment, or one is empty, `.` or `..`, or has a `/` or a control character.
+        """
+        return Store(ScopedConnection(self._connection, segments))
+
     def conversation(self, id: str) -> Conversation:
         """A handle on one conversation. Its ID is up to 1,024 bytes of text. This reads and writes nothing."""
         return Conversation(self._connection, id)
@@ -127,13 +138,17 @@ class Store:
         ids: Iterable[str] = (),
         *,
         where: Labels | None = None,
+        all: bool = False,
         with_forks: bool = False,
         reason: str | None = None,
         by: str | None = None,
     ) -> list[str]:
-        """Removes conversations from every file before it returns, and gives them. Their IDs stay taken."""
+        """Removes conversations from every file before it returns, and gives them. Their IDs stay taken.
+
+        `all` erases everything in a scope, deleted conversations included.
+        """
         request = {"ids": as_list(ids), "where": where, "withForks": with_forks, "reason": reason, "by": by}
-        return cast("list[str]", self._connection.call_lengthy("erase", **request)["erased"])
+        return cast("list[str]", self._connection.call_lengthy("erase", all=all, **request)["erased"])
 
     def redact(
         self,

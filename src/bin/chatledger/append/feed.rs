@@ -35,28 +35,40 @@ fn is_stdin(path: &Path) -> bool {
     path == Path::new("-")
 }
 
-/// Starts to read the files, once all are known to exist.
-pub fn read(
+/// Files that are known to exist.
+pub struct Inputs {
     files: Vec<PathBuf>,
-    progress: Progress,
-    open: impl Fn(InputFile) -> Import<'static> + Send + 'static,
-) -> Outcome<Receiver<Arrival>> {
-    let sizes = files.iter().map(|path| size_of(path)).collect::<Outcome<Vec<_>>>()?;
-    // Batches are large, and one in waiting is enough to keep the store busy.
-    let (sender, receiver) = mpsc::sync_channel(1);
-    std::thread::spawn(move || {
-        let total = sizes.iter().sum();
-        let mut done = 0;
-        for (path, size) in files.into_iter().zip(sizes) {
-            let name = if is_stdin(&path) { "stdin".into() } else { path.to_string_lossy().into() };
-            let input = InputFile { path, file: None, done, total, progress: progress.clone() };
-            if send_all(&name, open(input), &sender).is_err() {
-                return;
+    sizes: Vec<u64>,
+}
+
+impl Inputs {
+    pub fn of(files: Vec<PathBuf>) -> Outcome<Self> {
+        Ok(Self { sizes: files.iter().map(|path| size_of(path)).collect::<Outcome<_>>()?, files })
+    }
+
+    /// Starts to read them.
+    pub fn read(
+        self,
+        progress: Progress,
+        open: impl Fn(InputFile) -> Import<'static> + Send + 'static,
+    ) -> Receiver<Arrival> {
+        let Self { files, sizes } = self;
+        // Batches are large, and one in waiting is enough to keep the store busy.
+        let (sender, receiver) = mpsc::sync_channel(1);
+        std::thread::spawn(move || {
+            let total = sizes.iter().sum();
+            let mut done = 0;
+            for (path, size) in files.into_iter().zip(sizes) {
+                let name = if is_stdin(&path) { "stdin".into() } else { path.to_string_lossy().into() };
+                let input = InputFile { path, file: None, done, total, progress: progress.clone() };
+                if send_all(&name, open(input), &sender).is_err() {
+                    return;
+                }
+                done += size;
             }
-            done += size;
-        }
-    });
-    Ok(receiver)
+        });
+        receiver
+    }
 }
 
 fn size_of(path: &Path) -> Outcome<u64> {

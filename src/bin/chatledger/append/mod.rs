@@ -23,14 +23,18 @@ pub fn append(args: args::AppendArgs, storage: &mut Storage, terminal: &mut Term
     if files.is_empty() {
         files.push("-".into());
     }
-    let items = feed::read(files, terminal.progress(), move |input| {
-        let mut import = Import::events(input).max_event_bytes(MOST_EVENT_BYTES);
+    let inputs = feed::Inputs::of(files)?;
+    let store = storage.open_with(|options| options.create(true))?;
+    let conversation =
+        conversation.map(|id| store.conversation(id)).transpose()?.map(|chat| chat.whole_id().clone());
+    let scope = store.clone();
+    let items = inputs.read(terminal.progress(), move |input| {
+        let mut import = Import::events(input).scope(&scope).max_event_bytes(MOST_EVENT_BYTES);
         if let Some(id) = &conversation {
             import = import.conversation(id.clone());
         }
         if restore { import.restoring() } else { import }
-    })?;
-    let store = storage.open_with(|options| options.create(true))?;
+    });
     let mut tally = Tally::new(terminal, receipts);
     let outcome = match expect {
         Some(position) => atomically(store, position, items, &mut tally),
@@ -80,7 +84,8 @@ fn atomically(store: &Store, position: u64, items: Receiver<Arrival>, tally: &mu
         }
     }
     let Some(first) = events.first() else { return Ok(()) };
-    match store.conversation(first.conversation_id())?.append_batch(events, Expect::Position(position)) {
+    match store.conversation_of(first).and_then(|chat| chat.append_batch(events, Expect::Position(position)))
+    {
         Ok(receipts) => receipts.iter().try_for_each(|receipt| tally.receipt(receipt)),
         Err(Error::Refused(refusal)) => {
             // A refusal of the whole batch is reported at its first event.

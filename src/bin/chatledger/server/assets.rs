@@ -1,10 +1,12 @@
 //! The viewer's files, which are built in. They hold no data, so they need no token.
 
+use std::sync::Arc;
+
 use axum::Router;
 use axum::http::header::CONTENT_TYPE;
 use axum::routing::get;
 
-use super::app::App;
+use super::app::Server;
 
 struct Asset {
     path: &'static str,
@@ -57,7 +59,7 @@ const FILES: &[Asset] = &[
     built_in!("words.js"),
 ];
 
-pub(super) fn routes() -> Router<App> {
+pub(super) fn routes() -> Router<Arc<Server>> {
     let mut router = Router::new();
     for file in FILES {
         router = router.route(file.path, get(([(CONTENT_TYPE, file.content_type)], file.text)));

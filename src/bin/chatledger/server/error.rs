@@ -1,9 +1,9 @@
 //! Errors, as `{"error": {"code", "message", ...}}` with a status.
 
-use axum::Json;
 use axum::http::StatusCode;
 use axum::http::header::WWW_AUTHENTICATE;
 use axum::response::{IntoResponse, Response};
+use axum::{Extension, Json};
 use chatledger::api::{ApiError, ErrorKind};
 use serde::Serialize;
 
@@ -16,7 +16,19 @@ pub(super) struct HttpError {
     error: ApiError,
 }
 
+/// Goes with an error's response, for the access log.
+#[derive(Clone, Copy)]
+pub(super) struct ErrorCode(pub &'static str);
+
 impl HttpError {
+    pub fn unauthorized(message: impl ToString) -> Self {
+        Self::new(StatusCode::UNAUTHORIZED, "unauthorized", message)
+    }
+
+    pub fn forbidden(message: impl ToString) -> Self {
+        Self::new(StatusCode::FORBIDDEN, "forbidden", message)
+    }
+
     /// A problem of HTTP's own, which no operation has.
     pub fn new(status: StatusCode, code: &'static str, message: impl ToString) -> Self {
         let kind = if status.is_server_error() { ErrorKind::Unavailable } else { ErrorKind::Invalid };
@@ -35,6 +47,7 @@ impl From<ApiError> for HttpError {
             ErrorKind::Invalid => StatusCode::BAD_REQUEST,
             ErrorKind::TooLarge => StatusCode::PAYLOAD_TOO_LARGE,
             ErrorKind::Conflict => StatusCode::CONFLICT,
+            ErrorKind::Forbidden => StatusCode::FORBIDDEN,
             ErrorKind::NotFound => StatusCode::NOT_FOUND,
             ErrorKind::Erased => StatusCode::GONE,
             ErrorKind::Damaged | ErrorKind::Internal => StatusCode::INTERNAL_SERVER_ERROR,
@@ -57,6 +70,6 @@ impl IntoResponse for HttpError {
             tracing::error!(code = self.error.code, "{}", self.error.message.escape_debug());
         }
         let challenge = (self.status == StatusCode::UNAUTHORIZED).then_some([(WWW_AUTHENTICATE, "Bearer")]);
-        (self.status, challenge, Json(self)).into_response()
+        (self.status, challenge, Extension(ErrorCode(self.error.code)), Json(self)).into_response()
     }
 }

@@ -1,9 +1,11 @@
 //! The HTTP API, live streams and the viewer.
 //!
-//! A request passes the [guard](guard), which decides who may ask. Its [route](routes) reads an operation of the
+//! A request passes the [guard](guard), which finds what its [token](token) grants. Its [route](routes) reads an operation of the
 //! library's `api` module from the path and the [parameters](params), and the [app](app) runs that on a thread that
 //! may wait for the disk. Appends are the exception: they await the store's committer, and so take no thread.
 
+mod access_log;
+mod account;
 mod app;
 mod assets;
 mod body;
@@ -12,13 +14,17 @@ mod guard;
 mod params;
 mod routes;
 mod streams;
+mod token;
 
 use std::io;
+use std::sync::Arc;
 use std::time::Duration;
 
 use axum::Router;
+use axum::middleware::from_fn_with_state;
 use chatledger::Store;
 use hyper::server::conn::http1;
+use hyper::service::{Service, service_fn};
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::server::graceful::GracefulShutdown;
 use hyper_util::service::TowerToHyperService;
@@ -27,8 +33,10 @@ use tokio::signal;
 use tokio::sync::watch;
 use tokio_io_timeout::TimeoutStream;
 
-use self::app::App;
+pub use self::access_log::AccessLog;
+use self::account::Peer;
 pub use self::app::Limits;
+use self::app::Server;
 pub use self::guard::{AccessPolicy, Guard};
 
 /// How long requests that are under way get to finish, once the server is told to stop.
@@ -40,13 +48,18 @@ pub fn run(
     listener: std::net::TcpListener,
     store: Store,
     guard: Guard,
+    access_log: Option<AccessLog>,
     limits: Limits,
     ready: impl FnOnce(),
 ) -> io::Result<()> {
     let mut runtime = tokio::runtime::Builder::new_multi_thread();
     let runtime = runtime.max_blocking_threads(app::BLOCKING_THREADS).enable_all().build()?;
     let (stop_streams, running) = watch::channel(());
-    let router = guard.around(routes::router(App::new(store, limits, running)));
+    let guard = Arc::new(guard);
+    let mut router = guard.clone().around(routes::router(Server::new(store, guard, limits, running)));
+    if let Some(log) = access_log {
+        router = router.layer(from_fn_with_state(Arc::new(log), access_log::logged));
+    }
     listener.set_nonblocking(true)?;
     let served = runtime.block_on(async {
         let listener = TcpListener::from_std(listener)?;
@@ -79,8 +92,8 @@ async fn accept(listener: TcpListener, router: Router, connections: &GracefulShu
     http.timer(TokioTimer::new()).header_read_timeout(timeout);
     let mut is_failing = false;
     loop {
-        let socket = match listener.accept().await {
-            Ok((socket, _)) => socket,
+        let (socket, address) = match listener.accept().await {
+            Ok(accepted) => accepted,
             // This happens while descriptors are used up, and passes when connections have closed.
             Err(error) => {
                 if !is_failing {
@@ -92,12 +105,17 @@ async fn accept(listener: TcpListener, router: Router, connections: &GracefulShu
             }
         };
         is_failing = false;
-        // It fails only for a connection that is already gone.
+        // These fail only for a connection that is already gone.
+        let Ok(peer) = socket.local_addr().map(|server| Peer::new(address, server)) else { continue };
         let _ = socket.set_nodelay(true);
         // A client that stops reading would otherwise keep its unsent answer in memory for ever.
         let mut socket = TimeoutStream::new(socket);
         socket.set_write_timeout(Some(timeout));
-        let service = TowerToHyperService::new(router.clone());
+        let routes = TowerToHyperService::new(router.clone());
+        let service = service_fn(move |mut request: hyper::Request<_>| {
+            request.extensions_mut().insert(peer.clone());
+            routes.call(request)
+        });
         tokio::spawn(connections.watch(http.serve_connection(TokioIo::new(Box::pin(socket)), service)));
     }
 }

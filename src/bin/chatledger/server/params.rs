@@ -8,12 +8,15 @@
 
 use std::collections::BTreeMap;
 use std::convert::Infallible;
+use std::sync::Arc;
 
 use axum::extract::FromRequestParts;
 use axum::http::request::Parts;
 use chatledger::api::ApiError;
 use serde::de::{self, DeserializeOwned, Error as _, Visitor};
 use serde_json::value::{RawValue, to_raw_value};
+
+use super::token::Grant;
 
 /// The parameters that may also be given as `1` or `0`, or with no value for true.
 const FLAGS: &[&str] = &["explain", "follow", "positions", "restore", "views", "withForks"];
@@ -42,6 +45,8 @@ pub(super) struct Params {
     query: Vec<(String, String)>,
     /// What the route itself decides, and a client therefore cannot give.
     fixed: Vec<(&'static str, serde_json::Value)>,
+    /// It takes the place of `by` in every operation that has one, if the caller may not choose its name.
+    signed_by: Option<Arc<Grant>>,
     ignores_unknown: bool,
     holds_secrets: bool,
 }
@@ -51,8 +56,26 @@ impl<S: Sync> FromRequestParts<S> for Params {
 
     async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self, Infallible> {
         let query = parts.uri.query().unwrap_or_default();
-        Ok(Self { query: form_urlencoded::parse(query.as_bytes()).into_owned().collect(), ..Self::default() })
+        // A ticket is for the guard.
+        let query = form_urlencoded::parse(query.as_bytes()).filter(|(name, _)| name != "ticket");
+        Ok(Self {
+            query: query.map(|(name, value)| (name.into_owned(), value.into_owned())).collect(),
+            signed_by: parts.extensions.get::<Arc<Grant>>().filter(|grant| grant.fixes_the_name()).cloned(),
+            ..Self::default()
+        })
     }
+}
+
+/// One parameter, for those who look at a request before its route does.
+pub(super) fn in_query(request: &Parts, name: &str) -> Option<String> {
+    let pairs = form_urlencoded::parse(request.uri.query()?.as_bytes());
+    pairs.filter(|(found, _)| found == name).last().map(|(_, value)| value.into_owned())
+}
+
+/// Likewise the `{id}` of a conversation's route.
+pub(super) fn conversation_in_path(request: &Parts) -> Option<String> {
+    let encoded = request.uri.path().strip_prefix("/v1/conversations/")?.split('/').next()?;
+    Some(percent_encoding::percent_decode_str(encoded).decode_utf8().ok()?.into_owned())
 }
 
 impl Params {
@@ -86,11 +109,15 @@ impl Params {
                         return Err(self.refusal::<T>(format!("the parameter `{name}` is unknown")));
                     }
                 }
-                item @ ("where" | "without" | "message", _) => lists.push(item),
+                item @ ("ids" | "where" | "without" | "message", _) => lists.push(item),
                 (name, "" | "1") if FLAGS.contains(&name) => _ = others.insert(name, "true"),
                 (name, "0") if FLAGS.contains(&name) => _ = others.insert(name, "false"),
                 (name, value) => _ = others.insert(name, value),
             }
+        }
+        if let Some(grant) = self.signed_by.as_ref().filter(|_| known.contains(&"by")) {
+            others.remove("by");
+            others.extend(grant.subject.as_deref().map(|name| ("by", name)));
         }
         let mut query = form_urlencoded::Serializer::new(String::new());
         query.extend_pairs(lists).extend_pairs(others);
@@ -109,6 +136,9 @@ impl Params {
         let known = self.known::<T>();
         if let Some(name) = members.keys().find(|name| !known.contains(&name.as_str())) {
             return Err(self.refusal::<T>(format!("the parameter `{name}` is unknown")));
+        }
+        if let Some(grant) = self.signed_by.as_ref().filter(|_| known.contains(&"by")) {
+            members.insert("by".into(), to_raw_value(&grant.subject).map_err(ApiError::internal)?);
         }
         for (name, value) in &self.fixed {
             members.insert((*name).to_owned(), to_raw_value(value).map_err(ApiError::internal)?);

@@ -3,20 +3,20 @@
 //! `docs/openapi.yaml` describes those under `/v1`, and `tests/web/openapi.test.js` compares it with the router below.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use axum::body::Body;
-use axum::extract::State;
 use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
 use axum::{Json, Router};
-use chatledger::api::{self, ApiError, Operation, ParsedEvents, Workload};
-use chatledger::{Position, viewer};
+use chatledger::api::{self, ApiError, Operation, ParsedEvents, Right, Workload};
+use chatledger::{ConversationId, Event, Position, viewer};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::json;
 
-use super::app::{App, PathId};
+use super::app::{App, PathId, Server};
 use super::body::Share;
 use super::error::{HttpError, HttpResult};
 use super::params::{Params, refuse_parameters_in};
@@ -26,7 +26,7 @@ const DEFAULT_PAGE: usize = 100;
 /// Parsing more than this would hold up a runtime worker.
 const SMALL_BODY_BYTES: usize = 32 << 10;
 
-pub(super) fn router(app: App) -> Router {
+pub(super) fn router(server: Arc<Server>) -> Router {
     let conversation = |rest| format!("/v1/conversations/{{id}}{rest}");
     Router::new()
         .route("/v1/events", post(append))
@@ -34,6 +34,9 @@ pub(super) fn router(app: App) -> Router {
         .route("/v1/verify", get(verify).post(verify_against))
         .route("/v1/verify-proof", post(verify_proof))
         .route("/v1/search", get(on_store::<api::SearchMessages>))
+        .route("/v1/export", get(streams::export))
+        .route("/v1/tickets", post(ticket))
+        .route("/v1/erase", post(erase_many))
         .route("/v1/expire", post(expire))
         .route("/v1/redact", post(redact))
         .route("/v1/conversations", get(list))
@@ -78,7 +81,7 @@ pub(super) fn router(app: App) -> Router {
             let message = "this route takes another method";
             HttpError::new(StatusCode::METHOD_NOT_ALLOWED, "method_not_allowed", message)
         })
-        .with_state(app)
+        .with_state(server)
 }
 
 async fn answer<O: Operation>(app: &App, request: O) -> HttpResult {
@@ -95,9 +98,11 @@ async fn answer_as<O: Operation>(
     request: O,
     respond: impl FnOnce(O::Output) -> Response + Send + 'static,
 ) -> HttpResult {
+    let (store, noting) = (app.store(O::NEEDS)?, app.clone());
     // The answer is serialized on the blocking thread too, since it may be large.
-    app.blocking(O::WORKLOAD, |store| {
-        let output = request.run(store)?;
+    app.blocking(O::WORKLOAD, move || {
+        let output = request.run(&store)?;
+        noting.note(O::removed_from(&output));
         let position = O::position(&output).map(|position| [("chatledger-position", position.get())]);
         Ok((position, respond(output)).into_response())
     })
@@ -106,8 +111,10 @@ async fn answer_as<O: Operation>(
 
 /// Reads a request from the body. The caller keeps the share while the request takes the body's place in memory.
 async fn from_body<O: Operation>(app: &App, params: Params, body: Body) -> HttpResult<(O, Share<'_>)> {
+    // No large body is read for a caller who would be refused anyway.
+    app.store(O::NEEDS)?;
     let (json, share) = app.bodies.read(body, app.limits.body_bytes, app.limits.time).await?;
-    let request = app.blocking(Workload::Read, move |_| Ok(params.in_body(&json)?)).await?;
+    let request = app.blocking(Workload::Read, move || Ok(params.in_body(&json)?)).await?;
     Ok((request, share))
 }
 
@@ -122,25 +129,20 @@ fn about(PathId(id): PathId, params: Params) -> Params {
     params.with("conversationId", id.as_str())
 }
 
-async fn on_store<O: Operation>(State(app): State<App>, params: Params) -> HttpResult {
+async fn on_store<O: Operation>(app: App, params: Params) -> HttpResult {
     answer(&app, params.in_query::<O>()?).await
 }
 
-async fn on_conversation<O: Operation>(State(app): State<App>, id: PathId, params: Params) -> HttpResult {
+async fn on_conversation<O: Operation>(app: App, id: PathId, params: Params) -> HttpResult {
     answer(&app, about(id, params).ignoring_unknown().in_query::<O>()?).await
 }
 
-async fn with_body<O: Operation>(
-    State(app): State<App>,
-    id: PathId,
-    params: Params,
-    body: Body,
-) -> HttpResult {
+async fn with_body<O: Operation>(app: App, id: PathId, params: Params, body: Body) -> HttpResult {
     let (request, _share) = from_body::<O>(&app, about(id, params), body).await?;
     answer(&app, request).await
 }
 
-async fn transcript(State(app): State<App>, PathId(conversation_id): PathId, params: Params) -> HttpResult {
+async fn transcript(app: App, PathId(conversation_id): PathId, params: Params) -> HttpResult {
     #[derive(Deserialize)]
     struct TranscriptQuery {
         at: Option<u64>,
@@ -163,7 +165,7 @@ async fn transcript(State(app): State<App>, PathId(conversation_id): PathId, par
     answer(&app, api::ReadTranscript { conversation_id, at, last, before, positions, shape }).await
 }
 
-async fn items(State(app): State<App>, id: PathId, params: Params) -> HttpResult {
+async fn items(app: App, id: PathId, params: Params) -> HttpResult {
     answer_under(
         &app,
         "items",
@@ -172,21 +174,21 @@ async fn items(State(app): State<App>, id: PathId, params: Params) -> HttpResult
     .await
 }
 
-async fn pop(State(app): State<App>, id: PathId, params: Params, body: Body) -> HttpResult {
+async fn pop(app: App, id: PathId, params: Params, body: Body) -> HttpResult {
     let (request, _share) =
         from_body::<api::PopItem>(&app, about(id, params).with("positions", true), body).await?;
     answer_under(&app, "item", request).await
 }
 
-async fn calls(State(app): State<App>, id: PathId, params: Params) -> HttpResult {
+async fn calls(app: App, id: PathId, params: Params) -> HttpResult {
     answer_under(&app, "calls", about(id, params).ignoring_unknown().in_query::<api::ReadCalls>()?).await
 }
 
-async fn state(State(app): State<App>, id: PathId, params: Params) -> HttpResult {
+async fn state(app: App, id: PathId, params: Params) -> HttpResult {
     answer_under(&app, "entries", about(id, params).ignoring_unknown().in_query::<api::ReadState>()?).await
 }
 
-async fn verify(State(app): State<App>, params: Params) -> HttpResult {
+async fn verify(app: App, params: Params) -> HttpResult {
     #[derive(Deserialize)]
     struct VerifyQuery {
         #[serde(default)]
@@ -197,21 +199,21 @@ async fn verify(State(app): State<App>, params: Params) -> HttpResult {
     answer(&app, api::Verify { views, ..Default::default() }).await
 }
 
-async fn verify_against(State(app): State<App>, params: Params, body: Body) -> HttpResult {
+async fn verify_against(app: App, params: Params, body: Body) -> HttpResult {
     let (request, _share) = from_body::<api::Verify>(&app, params, body).await?;
     answer(&app, request).await
 }
 
-async fn prove(State(app): State<App>, id: PathId, params: Params) -> HttpResult {
+async fn prove(app: App, id: PathId, params: Params) -> HttpResult {
     answer(&app, about(id, params).in_query::<api::Prove>()?).await
 }
 
-async fn verify_proof(State(app): State<App>, params: Params, body: Body) -> HttpResult {
+async fn verify_proof(app: App, params: Params, body: Body) -> HttpResult {
     let (request, _share) = from_body::<api::VerifyProof>(&app, params, body).await?;
     answer_under(&app, "records", request).await
 }
 
-async fn list(State(app): State<App>, params: Params) -> HttpResult {
+async fn list(app: App, params: Params) -> HttpResult {
     let mut request: api::List = params.in_query()?;
     if *request.limit.get_or_insert(DEFAULT_PAGE) == 0 {
         return Err(ApiError::bad_request("the parameter `limit` must be at least 1").into());
@@ -219,18 +221,19 @@ async fn list(State(app): State<App>, params: Params) -> HttpResult {
     answer(&app, request).await
 }
 
-async fn fork(State(app): State<App>, id: PathId, params: Params, body: Body) -> HttpResult {
+async fn fork(app: App, id: PathId, params: Params, body: Body) -> HttpResult {
     let request: api::ForkConversation = from_query(&app, about(id, params), body).await?;
+    app.note(std::slice::from_ref(&request.to));
     answer(&app, request).await
 }
 
-async fn recover(State(app): State<App>, PathId(id): PathId, params: Params, body: Body) -> HttpResult {
+async fn recover(app: App, PathId(id): PathId, params: Params, body: Body) -> HttpResult {
     let params = params.with("ids", json!([id])).with("idleMs", json!(null));
     let (request, _share) = from_body::<api::Recover>(&app, params, body).await?;
     answer(&app, request).await
 }
 
-async fn erase(State(app): State<App>, PathId(id): PathId, params: Params, body: Body) -> HttpResult {
+async fn erase(app: App, PathId(id): PathId, params: Params, body: Body) -> HttpResult {
     #[derive(Deserialize)]
     #[serde(rename_all = "camelCase")]
     struct EraseQuery {
@@ -244,23 +247,42 @@ async fn erase(State(app): State<App>, PathId(id): PathId, params: Params, body:
     answer(&app, api::Erase { ids: vec![id], with_forks, reason, by, ..Default::default() }).await
 }
 
-async fn delete(State(app): State<App>, PathId(id): PathId, params: Params, body: Body) -> HttpResult {
+async fn erase_many(app: App, params: Params, body: Body) -> HttpResult {
+    let (request, _share) = from_body::<api::Erase>(&app, params, body).await?;
+    answer(&app, request).await
+}
+
+async fn ticket(app: App, params: Params, body: Body) -> HttpResult {
+    #[derive(Deserialize)]
+    #[serde(rename_all = "camelCase")]
+    struct TicketRequest {
+        conversation_id: Option<ConversationId>,
+    }
+
+    app.store(&[Right::Read])?;
+    let (json, _share) = app.bodies.read(body, SMALL_BODY_BYTES, app.limits.time).await?;
+    let TicketRequest { conversation_id } = params.in_body(&json)?;
+    app.note(conversation_id.as_slice());
+    Ok(Json(app.guard.token.ticket(&app.grant, conversation_id)?).into_response())
+}
+
+async fn delete(app: App, PathId(id): PathId, params: Params, body: Body) -> HttpResult {
     let params = params.with("ids", json!([id])).with("where", json!({}));
     let (request, _share) = from_body::<api::Delete>(&app, params, body).await?;
     answer(&app, request).await
 }
 
-async fn expire(State(app): State<App>, params: Params, body: Body) -> HttpResult {
+async fn expire(app: App, params: Params, body: Body) -> HttpResult {
     let (request, _share) = from_body::<api::Expire>(&app, params, body).await?;
     answer(&app, request).await
 }
 
-async fn redact(State(app): State<App>, params: Params, body: Body) -> HttpResult {
+async fn redact(app: App, params: Params, body: Body) -> HttpResult {
     let (request, _share) = from_body::<api::RedactSecrets>(&app, params.holding_secrets(), body).await?;
     answer(&app, request).await
 }
 
-async fn append(State(app): State<App>, params: Params, body: Body) -> HttpResult {
+async fn append(app: App, params: Params, body: Body) -> HttpResult {
     #[derive(Deserialize)]
     struct AppendQuery {
         /// As an `Option<u64>`, an empty value would read as no guard at all.
@@ -269,24 +291,39 @@ async fn append(State(app): State<App>, params: Params, body: Body) -> HttpResul
         restore: bool,
     }
 
+    let AppendQuery { expect, restore } = params.in_query()?;
+    let store = app.store(if restore { api::Restore::NEEDS } else { api::AppendEvents::NEEDS })?;
     // The share is kept to the end, since the events take the body's place in memory until they are committed.
     let (json, _share) = app.bodies.read(body, app.limits.body_bytes, app.limits.time).await?;
-    let AppendQuery { expect, restore } = params.in_query()?;
     if restore {
         if expect.is_some() {
             return Err(ApiError::bad_request("a restore spans conversations, and takes no `expect`").into());
         }
-        let receipts =
-            app.blocking(Workload::Maintenance, move |store| Ok(api::restore(store, &json)?)).await?;
+        let receipts = app.blocking(Workload::Maintenance, move || Ok(api::restore(&store, &json)?)).await?;
+        app.note(&receipts.conversations());
         return Ok(Json(receipts).into_response());
     }
     let expect = expect.map(Position::get);
     let batch = if json.len() <= SMALL_BODY_BYTES {
-        ParsedEvents::parse(&app.store, &json)?
+        ParsedEvents::parse(&store, &json)?
     } else {
-        app.blocking(Workload::Read, move |store| Ok(ParsedEvents::parse(store, &json)?)).await?
+        let store = store.clone();
+        app.blocking(Workload::Read, move || Ok(ParsedEvents::parse(&store, &json)?)).await?
     };
-    let receipts =
-        app.in_time(Workload::Write, async { Ok(batch.append(&app.store, expect).await?) }).await?;
+    batch.events().iter().take(1).for_each(|event| app.note_event(event));
+    let is_in_anothers_name = |event| actor(event).is_some_and(|by| Some(by) != app.grant.subject.as_ref());
+    if app.grant.fixes_the_name() && batch.events().iter().any(is_in_anothers_name) {
+        return Err(HttpError::forbidden("an event's `by` must be the token's `sub`"));
+    }
+    let receipts = app.in_time(Workload::Write, async { Ok(batch.append(&store, expect).await?) }).await?;
     Ok(Json(receipts).into_response())
+}
+
+/// Who an event says has decided on a call, or has asked a run to stop.
+fn actor(event: &Event) -> Option<&String> {
+    match event.body() {
+        chatledger::Body::Call(call) => call.by.as_ref(),
+        chatledger::Body::AgentRun(run) => run.by.as_ref(),
+        _ => None,
+    }
 }

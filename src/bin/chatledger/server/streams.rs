@@ -1,14 +1,15 @@
-//! The routes that answer with server-sent events: a conversation's records, its turn in progress, and the feed.
+//! The routes that answer bit by bit: a conversation's records, its turn in progress and the feed as server-sent events,
+//! and an export as lines.
 
 use std::convert::Infallible;
 use std::time::Duration;
 
-use axum::extract::State;
+use axum::http::header::CONTENT_TYPE;
 use axum::http::{HeaderMap, StatusCode};
 use axum::response::IntoResponse;
 use axum::response::sse::{Event, KeepAlive, Sse};
 use chatledger::api::handles::{ChangeLine, ReadChanges};
-use chatledger::api::{ApiError, Workload};
+use chatledger::api::{self, ApiError, Operation, Right, Workload};
 use chatledger::{Body, Conversation, Record, ai_sdk};
 use futures_util::{Stream, StreamExt, stream};
 use serde::Deserialize;
@@ -32,20 +33,15 @@ struct StreamStart {
     is_tombstone: bool,
 }
 
-pub(super) async fn events(
-    State(app): State<App>,
-    PathId(id): PathId,
-    params: Params,
-    headers: HeaderMap,
-) -> HttpResult {
+pub(super) async fn events(app: App, PathId(id): PathId, params: Params, headers: HeaderMap) -> HttpResult {
     let query: EventsQuery = params.ignoring_unknown().in_query()?;
     let after = last_event_id(&headers)?.or(query.after).unwrap_or(0);
     let follows = query.follow.unwrap_or(true);
     let mut last = query.at.unwrap_or(u64::MAX);
-    let chat = app.store.conversation(id)?;
+    let chat = app.store(&[Right::Read])?.conversation(id)?;
 
     let reader = chat.clone();
-    match app.blocking(Workload::Read, move |_| find_end(&reader, follows)).await {
+    match app.blocking(Workload::Read, move || find_end(&reader, follows)).await {
         // This status is what makes a browser's EventSource stop.
         Ok(end) if end.is_tombstone && after >= end.position => {
             return Ok(StatusCode::NO_CONTENT.into_response());
@@ -73,7 +69,7 @@ fn error_frame(error: &HttpError) -> Event {
 }
 
 /// The feed of all conversations. Only a cursor's frame has an ID, so an `EventSource` resumes behind the last one.
-pub(super) async fn changes(State(app): State<App>, params: Params, headers: HeaderMap) -> HttpResult {
+pub(super) async fn changes(app: App, params: Params, headers: HeaderMap) -> HttpResult {
     #[derive(Deserialize)]
     struct ChangesQuery {
         after: Option<String>,
@@ -85,7 +81,8 @@ pub(super) async fn changes(State(app): State<App>, params: Params, headers: Hea
     let after = resumed.map(|id| String::from_utf8_lossy(id.as_bytes()).into_owned()).or(after);
     let follow = follow.unwrap_or(true);
     let request = ReadChanges { after, follow };
-    let lines = match app.blocking(Workload::Read, move |store| Ok(request.lines(store)?)).await {
+    let store = app.store(&[Right::Read])?;
+    let lines = match app.blocking(Workload::Read, move || Ok(request.lines(&store)?)).await {
         // An `EventSource` would stop for good at a 503, and connects again after a stream that ends.
         Err(error) if follow && error.is_temporary() => {
             return Ok(respond(stream::iter([error_frame(&error)])).into_response());
@@ -133,10 +130,10 @@ fn find_end(chat: &Conversation, follows: bool) -> HttpResult<StreamStart> {
 }
 
 /// The AI SDK's stream of the turn in progress.
-pub(super) async fn turn(State(app): State<App>, PathId(id): PathId) -> HttpResult {
-    let chat = app.store.conversation(id)?;
+pub(super) async fn turn(app: App, PathId(id): PathId) -> HttpResult {
+    let chat = app.store(&[Right::Read])?.conversation(id)?;
     let reader = chat.clone();
-    let Some(mut turn) = app.blocking(Workload::Read, move |_| Ok(ai_sdk::resume(&reader)?)).await? else {
+    let Some(mut turn) = app.blocking(Workload::Read, move || Ok(ai_sdk::resume(&reader)?)).await? else {
         return Ok(StatusCode::NO_CONTENT.into_response());
     };
     let so_far = turn.take_chunks();
@@ -149,7 +146,7 @@ pub(super) async fn turn(State(app): State<App>, PathId(id): PathId) -> HttpResu
             Some(Ok(record)) => turn.push(&record),
             Some(Err(_)) => turn.fail("the conversation cannot be read"),
             // The client takes a stream that simply ends for a finished reply.
-            None => turn.fail("the server is stopping; resume the stream"),
+            None => turn.fail("the server is stopping, or the token has expired; resume the stream"),
         }
         Some((stream::iter(turn.take_chunks()), (turn, records)))
     });
@@ -174,6 +171,33 @@ fn records(chat: &Conversation, after: u64, last: u64) -> impl Stream<Item = Htt
             }
         }
     })
+}
+
+/// An error midway breaks the connection off, so that no client takes a part of an export for the whole.
+pub(super) async fn export(app: App, params: Params) -> HttpResult {
+    const CHUNK_BYTES: usize = 256 << 10;
+    let store = app.store(api::Export::NEEDS)?;
+    let api::Export { ids, labels } = params.in_query()?;
+    let noting = app.clone();
+    let begin = move || {
+        let ids = api::choose_conversations(&store, ids, &labels)?;
+        noting.note(&ids);
+        Ok(store.export(&ids)?)
+    };
+    let lines = app.blocking(api::Export::WORKLOAD, begin).await?;
+    let chunks = stream::try_unfold(lines, async |mut lines| {
+        let read = move || {
+            let mut chunk = String::new();
+            while chunk.len() < CHUNK_BYTES
+                && let Some(line) = lines.next().transpose()?
+            {
+                chunk.extend([&line, "\n"]);
+            }
+            Ok::<_, ApiError>((!chunk.is_empty()).then_some((chunk, lines)))
+        };
+        tokio::task::spawn_blocking(read).await.map_err(ApiError::internal)?
+    });
+    Ok(([(CONTENT_TYPE, "application/jsonl")], axum::body::Body::from_stream(chunks)).into_response())
 }
 
 fn respond(frames: impl Stream<Item = Event> + Send + 'static) -> impl IntoResponse {

@@ -43,7 +43,8 @@ pub(crate) fn submit_with_forks(
 }
 
 fn fork(store: &Store, forked: &Event) -> Result<()> {
-    let child = store.conversation(forked.conversation_id())?;
+    // The event itself is refused if it is outside the scope.
+    let Ok(child) = store.conversation_of(forked) else { return Ok(()) };
     let doc = Doc::parse_stored(forked.as_json())?;
     let data = doc.root().at(&["event", "data"]).filter(|data| data.get(VERSION_KEY).is_some());
     let parent = data.and_then(|data| store.conversation(data.text("parentID")?).ok());
@@ -66,7 +67,7 @@ fn fork(store: &Store, forked: &Event) -> Result<()> {
     match shared {
         Some(0) => {}
         Some(shared) => drop(parent.at(shared).fork(child.id())?),
-        None => (store.engine()?.options.warn)(&format!(
+        None => (store.shared_engine()?.options.warn)(&format!(
             "`{}` lacks the messages that it inherits from `{}`; import opencode's database to get them",
             child.id(),
             parent.id()
@@ -140,7 +141,7 @@ impl Held {
             if let Some(Subject { message, is_version_2 }) = subject(&record.event) {
                 held.messages
                     .entry(message)
-                    .or_insert(is_version_2 && record.event.conversation_id() == chat.id());
+                    .or_insert(is_version_2 && record.event.conversation_id() == chat.whole_id());
             }
         }
         held.shown = transcript.into_messages().into_iter().map(|message| message.id).collect();

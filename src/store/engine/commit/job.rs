@@ -18,6 +18,7 @@ use super::turn::TurnTaker;
 use crate::error::{Doubt, Error, Result};
 use crate::event::{Body, ConversationId, Position, Refusal};
 use crate::lifecycle::Receipt;
+use crate::scope::Scope;
 use crate::store::pending::{Pending, Responder, unanswered};
 use crate::views::IndexGuard;
 
@@ -175,6 +176,12 @@ impl Job {
     pub fn provided(mut self, precondition: Precondition) -> Self {
         self.precondition = Some(precondition);
         self
+    }
+
+    /// Refuses the job if one of its events would reach out of a scope.
+    pub fn within(self, scope: &Scope) -> Result<Self, Refusal> {
+        self.submissions.iter().filter_map(Submission::new_event).try_for_each(|event| scope.admit(event))?;
+        Ok(self)
     }
 
     fn bytes(&self) -> usize {

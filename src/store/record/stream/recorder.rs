@@ -89,7 +89,7 @@ impl<M: Mode> StreamRecorder<M> {
         let so_far = chat
             .engine()?
             .indexes
-            .read(chat.id(), |index, _| Ok(index.rules().open_runs().get(&run.id()).cloned()))?;
+            .read(chat.whole_id(), |index, _| Ok(index.rules().open_runs().get(&run.id()).cloned()))?;
         let Some(so_far) = so_far else {
             run.chat.refuse_if_deleted_after(run.recording.began_at())?;
             let reason = format!("the run {} is not open", run.id());
@@ -199,7 +199,7 @@ impl<M: Mode> StreamRecorder<M> {
             return Err(failure);
         }
         let run = self.run.id();
-        let submission = Submission::during_run(self.run.chat.id(), run, event(run).into())?;
+        let submission = Submission::during_run(self.run.chat.whole_id(), run, event(run).into())?;
         let job = Job::single(submission).of_recording(&self.run.recording, RecordingRole::Text);
         self.run.chat.engine()?.committer.enqueue(job, Caller::GoesOn);
         Ok(())
@@ -248,7 +248,7 @@ impl StreamRecorder {
     fn take_stream(&self, failure: Option<&str>) -> Result<OpenStream> {
         if failure.is_some() {
             // A reason that is no code must be refused while the stream can still be ended.
-            Event::new(self.run.chat.id(), self.run_ending(failure))?;
+            Event::new(self.run.chat.whole_id(), self.run_ending(failure))?;
         }
         self.state.lock().take().ok_or_else(has_ended)
     }

@@ -22,8 +22,9 @@ use serde::Serialize;
 use self::plan::{Plan, with_forks};
 use crate::error::{Error, Result};
 use crate::event::{ConversationId, Position, Redacted, Refusal};
-use crate::log::{Commit, Tips, Wait};
+use crate::log::{Tips, Wait};
 use crate::masking::Secrets;
+use crate::scope::Scope;
 use crate::store::engine::Engine;
 use crate::store::handle::Store;
 
@@ -124,18 +125,26 @@ impl Store {
     /// # Errors
     /// [`Error::Unsupported`] if a secret is also part of an ID or of an event's form, which cannot be masked. All
     /// else has been masked then. After an error of storage, call it again. No error repeats a secret.
+    ///
+    /// In a scope it is `forbidden`, and masks nothing, if a conversation outside shares an event that holds a secret.
     pub fn redact(&self, redact: &Redact) -> Result<RedactionReport> {
-        let engine = self.engine()?;
+        let mut report = self.scoped(|engine| self.redact_with(engine, redact))?;
+        report.conversations = self.relative_ids(report.conversations);
+        Ok(report)
+    }
+
+    fn redact_with(&self, engine: &Engine, redact: &Redact) -> Result<RedactionReport> {
+        let scope = &self.scope;
         let secrets = Secrets::new(&redact.secrets)?;
         if [&redact.reason, &redact.by].into_iter().flatten().any(|text| secrets.are_in(text)) {
             return Err(Refusal::invalid("the reason or the name holds a secret").into());
         }
         let mut tally = Tally::default();
-        let mut named = redact.conversations.clone();
+        let mut named = redact.conversations.as_deref().map(|ids| self.whole_ids(ids)).transpose()?;
         if redact.dry_run {
-            let (plan, tips) = search(engine, named.as_deref(), &secrets)?;
+            let (plan, tips) = search(engine, scope, named.as_deref(), &secrets)?;
             tally.add(plan, &tips);
-            return tally.conclude(&secrets);
+            return tally.conclude(scope, &secrets);
         }
 
         // The lines must be as the earlier redactions leave them.
@@ -143,7 +152,7 @@ impl Store {
         // This takes the secret, so it is done before the records, from which the rest can be finished without.
         engine.log.mask_set_aside(&|bytes| secrets.find_in_string(bytes))?;
         for _ in 0..MOST_ROUNDS {
-            let (plan, tips) = search(engine, named.as_deref(), &secrets)?;
+            let (plan, tips) = search(engine, scope, named.as_deref(), &secrets)?;
             let records = records(redact, &plan, &tips);
             let is_clean = records.is_empty();
             let owners = Vec::from_iter(plan.lines.keys().cloned());
@@ -152,7 +161,7 @@ impl Store {
                 // The search may have passed over a conversation that was deleted just now, or read a line that another
                 // redaction has not finished with.
                 engine.finish_removals(Wait::Yes)?;
-                return tally.conclude(&secrets);
+                return tally.conclude(scope, &secrets);
             }
             engine.write_records(records)?;
             engine.finish_removals(Wait::Yes)?;
@@ -163,12 +172,23 @@ impl Store {
     }
 }
 
-fn all_tips(engine: &Engine) -> Result<Tips> {
-    Ok(engine.log.tips(Commit::default())?.into_iter().collect())
+/// The conversations of a scope, and all that may share lines with them.
+fn related_tips(engine: &Engine, scope: &Scope) -> Result<Tips> {
+    let mut tips = engine.log.census(scope, Err)?;
+    if !scope.is_whole_store() {
+        tips.extend(engine.log.family(&Vec::from_iter(tips.keys().cloned()))?);
+        engine.log.add_ancestors(&mut tips)?;
+    }
+    Ok(tips)
 }
 
-fn search(engine: &Engine, named: Option<&[ConversationId]>, secrets: &Secrets) -> Result<(Plan, Tips)> {
-    let tips = all_tips(engine)?;
+fn search(
+    engine: &Engine,
+    scope: &Scope,
+    named: Option<&[ConversationId]>,
+    secrets: &Secrets,
+) -> Result<(Plan, Tips)> {
+    let tips = related_tips(engine, scope)?;
     let chosen = match named {
         None => tips.keys().collect(),
         Some(named) => match named.iter().find(|conversation| !tips.contains_key(*conversation)) {
@@ -180,7 +200,15 @@ fn search(engine: &Engine, named: Option<&[ConversationId]>, secrets: &Secrets) 
             Some(unknown) => return Err(Error::NotFound(unknown.clone())),
         },
     };
-    let plan = Plan::new(&engine.log, &tips, chosen.into_iter(), secrets, &engine.options.progress)?;
+    let chosen = chosen.into_iter().filter(|conversation| scope.contains(conversation));
+    let plan = Plan::new(&engine.log, &tips, chosen, secrets, &engine.options.progress)?;
+    for (outside, tip) in tips.iter().filter(|(conversation, _)| !scope.contains(conversation)) {
+        let owns_a_line =
+            plan.lines.contains_key(outside) || plan.unmaskable.iter().any(|(it, _)| it == outside);
+        if owns_a_line || tip.is_live() && !shown::by(outside, &tips, &plan.lines).is_empty() {
+            return Err(Scope::reaches_outside().into());
+        }
+    }
     Ok((plan, tips))
 }
 
@@ -225,17 +253,18 @@ impl Tally {
         self.unmaskable.extend(plan.unmaskable);
     }
 
-    fn conclude(self, secrets: &Secrets) -> Result<RedactionReport> {
-        if let Some((conversation, position)) = self.unmaskable.first() {
+    fn conclude(mut self, scope: &Scope, secrets: &Secrets) -> Result<RedactionReport> {
+        let count = self.unmaskable.len();
+        if let Some((mut conversation, position)) = self.unmaskable.pop_first() {
+            scope.shorten(&mut conversation);
             let name = if secrets.are_in(conversation.as_str()) {
                 "a conversation".into()
             } else {
                 format!("`{conversation}`")
             };
             return Err(Error::Unsupported(format!(
-                "in {} events, first at position {position} of {name}, a secret is part of an ID or of the event's form, or \
-                 may be in a value that a framework serialized. It cannot be masked there; delete or erase those conversations",
-                self.unmaskable.len()
+                "in {count} events, first at position {position} of {name}, a secret is part of an ID or of the event's form, or \
+                 may be in a value that a framework serialized. It cannot be masked there; delete or erase those conversations"
             )));
         }
         Ok(RedactionReport {

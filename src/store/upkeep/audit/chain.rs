@@ -14,13 +14,15 @@ use crate::event::{Body, ConversationId, Event, EventId, Head, MaskedLine, Posit
 use crate::lifecycle::{self, Rules, Undo};
 use crate::log::{History, Link, Log, Need, Origin, Tip, needs};
 
-/// The first problem of each conversation that has one. `advance` is told the size of the lines as they pass.
+/// The first problem of each conversation that has one, among `ids` and what those inherit. `advance` is told the size
+/// of the lines as they pass.
 pub(super) fn check(
     log: &Arc<dyn Log>,
     tips: &HashMap<ConversationId, Tip>,
+    ids: &[ConversationId],
     advance: &mut dyn FnMut(u64),
 ) -> Result<Vec<Problem>> {
-    let mut ids = Vec::from_iter(tips.keys());
+    let mut ids = Vec::from_iter(ids);
     ids.sort();
     let mut walk = Walk { log, tree: Tree::new(needs(tips, ids)), state: State::default(), advance };
     for root in std::mem::take(&mut walk.tree.roots) {

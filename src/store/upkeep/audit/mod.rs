@@ -14,8 +14,10 @@ use self::anchors::Finding;
 pub use self::proof::Proof;
 pub use self::report::{Anchor, Problem, Report};
 use crate::error::{Error, Result};
+use crate::event::Refusal;
 use crate::log::disk::Disk;
 use crate::log::{Link, Log, Progress};
+use crate::scope::Scope;
 use crate::store::conversation::{Conversation, Extent};
 use crate::store::handle::Store;
 use crate::store::mode::Mode;
@@ -43,6 +45,7 @@ pub struct Audit {
     open: Box<dyn Fn() -> Result<Arc<dyn Log>> + Send + Sync>,
     verify_views: Box<dyn Fn() -> Result<Vec<Problem>> + Send + Sync>,
     progress: Progress,
+    scope: Scope,
     checks_views: bool,
     is_strict: bool,
     allows_removals: bool,
@@ -61,11 +64,16 @@ impl<M: Mode> Conversation<M> {
 
 impl Store {
     /// An audit of this store, which shares none of its caches.
+    ///
+    /// That of a scope checks the scope's conversations. The [views](Audit::views) are the whole store's, and so are
+    /// `forbidden` there.
     pub fn audit(&self) -> Audit {
-        let progress =
-            self.engine().map_or_else(|_| Options::default().progress, |it| it.options.progress.clone());
+        let progress = self
+            .shared_engine()
+            .map_or_else(|_| Options::default().progress, |it| it.options.progress.clone());
         let (store, for_views) = (self.clone(), self.clone());
-        Audit::new(move || store.engine()?.log.reopen(), move || for_views.verify_views(), progress)
+        let open = move || store.shared_engine()?.log.reopen();
+        Audit { scope: self.scope.clone(), ..Audit::new(open, move || for_views.verify_views(), progress) }
     }
 }
 
@@ -76,7 +84,15 @@ impl Audit {
         progress: Progress,
     ) -> Self {
         let (open, verify_views) = (Box::new(open), Box::new(verify_views));
-        Self { open, verify_views, progress, checks_views: false, is_strict: false, allows_removals: false }
+        Self {
+            open,
+            verify_views,
+            progress,
+            scope: Scope::default(),
+            checks_views: false,
+            is_strict: false,
+            allows_removals: false,
+        }
     }
 
     /// An audit of the store in a directory. It succeeds for a damaged store too, which `verify` then reports.
@@ -135,6 +151,16 @@ impl Audit {
     /// Like [`verify`](Self::verify), and checks that each anchored history still begins with what was anchored.
     /// Anchored events that were since removed or masked are problems, unless that is [allowed](Self::allow_removals).
     pub fn verify_against(&self, anchors: &[Anchor]) -> Result<Report> {
+        if !anchors.iter().all(|anchor| self.scope.contains(&anchor.conversation_id)) {
+            let prefix = self.scope.prefix();
+            let reason = format!("anchors have whole IDs, and in this scope those begin with `{prefix}`");
+            return Err(Refusal::forbidden(reason).into());
+        }
+        let report = self.report(anchors).map_err(|error| self.scope.error(error))?;
+        Ok(report.seen_from(&self.scope))
+    }
+
+    fn report(&self, anchors: &[Anchor]) -> Result<Report> {
         let mut report = Report::default();
         if let Some(log) = report.unless_damaged((self.open)())? {
             self.verify_log(&log, &mut report)?;
@@ -146,8 +172,10 @@ impl Audit {
                 report.matching_anchors += usize::from(findings.is_empty());
                 findings.into_iter().for_each(|finding| self.note(finding, anchor, &mut report));
             }
-            report.problems.extend(log.stray_lines()?.into_iter().map(Problem::from));
-            report.notes.extend(log.notes()?);
+            if self.scope.is_whole_store() {
+                report.problems.extend(log.stray_lines()?.into_iter().map(Problem::from));
+                report.notes.extend(log.notes()?);
+            }
         }
         // A damaged log gives no replay to compare with.
         if (self.checks_views || self.is_strict) && report.problems.is_empty() {
@@ -158,7 +186,10 @@ impl Audit {
     }
 
     fn note(&self, finding: Finding, Anchor { conversation_id, position, .. }: &Anchor, report: &mut Report) {
-        let problem = |message: String| Problem::of(conversation_id, Some(*position), message);
+        let problem = |message: String| Problem {
+            is_about_an_anchor: true,
+            ..Problem::of(conversation_id, Some(*position), message)
+        };
         match finding {
             Finding::Removed(how) if self.allows_removals => {
                 report.notes.push(format!("`{conversation_id}` was anchored, and has been {how}"));
@@ -176,7 +207,7 @@ impl Audit {
     }
 
     fn verify_log(&self, log: &Arc<dyn Log>, report: &mut Report) -> Result<()> {
-        let tips = log.census(|error| report.unless_damaged::<()>(Err(error)).map(drop))?;
+        let mut tips = log.census(&self.scope, |error| report.unless_damaged::<()>(Err(error)).map(drop))?;
         for (id, tip) in &tips {
             report.conversations += u64::from(tip.own_events() > 0);
             report.events += tip.own_events();
@@ -188,7 +219,11 @@ impl Audit {
 
         let total_bytes = tips.values().map(|tip| tip.line_bytes).sum();
         let mut done_bytes = 0;
-        let problems = chain::check(log, &tips, &mut |bytes| {
+        let checked = Vec::from_iter(tips.keys().cloned());
+        if !self.scope.is_whole_store() {
+            report.unless_damaged(log.add_ancestors(&mut tips))?;
+        }
+        let problems = chain::check(log, &tips, &checked, &mut |bytes| {
             done_bytes += bytes;
             (self.progress)(done_bytes.min(total_bytes), total_bytes);
         })?;

@@ -85,6 +85,9 @@ fn prove(chat: &Conversation, message_ids: &[String]) -> Result<Proof> {
         let line = history.line(position, last)?;
         if shown.binary_search(&position).is_err() {
             steps.push(ProofStep::Sha256(Head::from_bytes(Head::digest_of(line))));
+        } else if chat.scope.show_line(chat.whole_id(), line) != line {
+            let reason = format!("the event at position {position} is from a conversation outside the scope");
+            return Err(Refusal::forbidden(reason).into());
         } else if Head::split_redacted(line).is_none() {
             steps.push(ProofStep::Line(line.to_owned()));
         } else {
@@ -95,7 +98,7 @@ fn prove(chat: &Conversation, message_ids: &[String]) -> Result<Proof> {
     }
     let Link { position, head } = history.link_at(last)?;
     let start = ProofStart { position: start.position, head: start.head };
-    Ok(Proof { conversation_id: chat.id().clone(), position, head, start, steps })
+    Ok(Proof { conversation_id: chat.whole_id().clone(), position, head, start, steps })
 }
 
 impl Proof {

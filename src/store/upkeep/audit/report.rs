@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::error::{Damage, Error, Result};
 use crate::event::{ConversationId, Head, Position};
+use crate::scope::Scope;
 
 /// A conversation's head at one position. Kept out of the store's reach, it shows any later change to those events.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -49,6 +50,23 @@ pub struct Report {
 }
 
 impl Report {
+    /// The report of a scope's audit, without its conversations' ancestors outside.
+    pub(super) fn seen_from(mut self, scope: &Scope) -> Self {
+        if scope.is_whole_store() {
+            return self;
+        }
+        // A fault in what a fork inherits is among its own problems too.
+        self.problems.retain(|problem| problem.conversation_id.as_ref().is_none_or(|id| scope.contains(id)));
+        for problem in &mut self.problems {
+            problem.conversation_id.iter_mut().for_each(|id| scope.shorten(id));
+            if !problem.is_about_an_anchor {
+                problem.message = Scope::damage(problem.conversation_id.clone()).to_string();
+            }
+        }
+        self.erased.iter_mut().for_each(|id| scope.shorten(id));
+        Self { ok: self.problems.is_empty(), ..self }
+    }
+
     /// Takes damage as a finding. Any other error ends the audit.
     pub(super) fn unless_damaged<T>(&mut self, result: Result<T>) -> Result<Option<T>> {
         match result {
@@ -74,6 +92,9 @@ pub struct Problem {
     pub position: Option<Position>,
     /// What is wrong. For damage, it names the file and the offset.
     pub message: String,
+    /// Any other message may name a file or an ancestor.
+    #[serde(skip)]
+    pub(super) is_about_an_anchor: bool,
 }
 
 impl Problem {
@@ -82,13 +103,23 @@ impl Problem {
         position: Option<Position>,
         message: impl Into<String>,
     ) -> Self {
-        Self { conversation_id: Some(conversation.clone()), position, message: message.into() }
+        Self {
+            conversation_id: Some(conversation.clone()),
+            position,
+            message: message.into(),
+            is_about_an_anchor: false,
+        }
     }
 }
 
 impl From<Damage> for Problem {
     fn from(damage: Damage) -> Self {
-        Self { message: damage.to_string(), conversation_id: damage.conversation, position: None }
+        Self {
+            message: damage.to_string(),
+            conversation_id: damage.conversation,
+            position: None,
+            is_about_an_anchor: false,
+        }
     }
 }
 

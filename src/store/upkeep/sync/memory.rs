@@ -24,7 +24,7 @@ pub(super) struct Memory {
 }
 
 fn file_name(pair: Pair<'_>) -> String {
-    format!("sync-{}-{:016x}", pair.source.log.id(), xxh3_64(pair.prefix.as_bytes()))
+    format!("sync-{}-{:016x}", pair.source.log.id(), xxh3_64(pair.scope.prefix().as_bytes()))
 }
 
 impl Memory {
@@ -32,7 +32,7 @@ impl Memory {
         Ok(Self {
             dest_id: pair.dest.log.id(),
             source: Cursor::default(),
-            dest: Cursor::at_end(&*pair.dest.log, pair.prefix)?,
+            dest: Cursor::at_end(&*pair.dest.log, pair.scope.prefix())?,
             diverged: BTreeSet::new(),
         })
     }

@@ -29,6 +29,7 @@ use self::send::{Halt, Sender, Sent};
 use crate::error::{Error, Result};
 use crate::event::ConversationId;
 use crate::log::{Changed, Link, Tip, Tips, Wait};
+use crate::scope::Scope;
 use crate::store::engine::Engine;
 use crate::store::handle::Store;
 use crate::views::feed::{Batch, Meter};
@@ -52,7 +53,7 @@ impl Store {
     ///
     /// It sends only what is missing, carries deletions, erasures and redactions, and leaves the other store's own
     /// conversations alone. It is safe to interrupt and to repeat. To keep a copy up to date, use a
-    /// [`Watch`](crate::Watch).
+    /// [`Watch`](crate::Watch). From a [scope](Self::scope) it copies that scope, with its whole IDs, to a whole store.
     ///
     /// ```
     /// use chatledger::Store;
@@ -66,46 +67,51 @@ impl Store {
     /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
     pub fn sync(&self, dest: &Store) -> Result<SyncReport> {
-        let (source, prefix) = self.feed()?;
-        let pair = Pair { source, dest: dest.engine()?, prefix };
-        if pair.dest.options.read_only {
-            return Err(Error::read_only());
-        }
-        let mut sent = Sent::default();
-        let memory = match Memory::recall(pair).map(|memory| pair.catch_up(memory, &mut sent)) {
-            // One of the two has gone back, so all is compared.
-            None | Some(Err(Error::CursorInvalid(_))) => pair.catch_up(Memory::new(pair)?, &mut sent)?,
-            Some(memory) => memory?,
-        };
-        if sent.has_removed {
-            pair.dest.finish_removals(Wait::Yes)?;
-        }
-        Ok(SyncReport { events: sent.events, diverged: Vec::from_iter(memory.diverged) })
+        let dest = dest.engine()?;
+        let report = self.scoped(|source| Pair { source, dest, scope: &self.scope }.sync())?;
+        Ok(SyncReport { diverged: self.relative_ids(report.diverged), ..report })
     }
 }
 
-/// The two stores, and the prefix of the IDs that are copied.
+/// The two stores, and the scope that is copied.
 #[derive(Clone, Copy)]
 struct Pair<'a> {
     source: &'a Engine,
     dest: &'a Engine,
-    prefix: &'a str,
+    scope: &'a Scope,
 }
 
 impl Pair<'_> {
+    fn sync(self) -> Result<SyncReport> {
+        if self.dest.options.read_only {
+            return Err(Error::read_only());
+        }
+        let mut sent = Sent::default();
+        let memory = match Memory::recall(self).map(|memory| self.catch_up(memory, &mut sent)) {
+            // One of the two has gone back, so all is compared.
+            None | Some(Err(Error::CursorInvalid(_))) => self.catch_up(Memory::new(self)?, &mut sent)?,
+            Some(memory) => memory?,
+        };
+        if sent.has_removed {
+            self.dest.finish_removals(Wait::Yes)?;
+        }
+        Ok(SyncReport { events: sent.events, diverged: Vec::from_iter(memory.diverged) })
+    }
+
     fn catch_up(self, mut memory: Memory, sent: &mut Sent) -> Result<Memory> {
         let mut meter = Meter::default();
         loop {
             let before = memory.clone();
-            let batch = Batch::after(&memory.source, &*self.source.log, self.prefix)?;
-            meter.begin(&batch, &*self.source.log, self.prefix, &self.source.options.progress)?;
-            let tips = Vec::from_iter(batch.changed.into_iter().map(|it| (it.conversation, it.tip)));
+            let batch = Batch::after(&memory.source, &*self.source.log, self.scope.prefix())?;
+            meter.begin(&batch, &*self.source.log, self.scope.prefix(), &self.source.options.progress)?;
+            let changed = batch.changed.into_iter().filter(|it| self.scope.contains(&it.conversation));
+            let tips = Vec::from_iter(changed.map(|it| (it.conversation, it.tip)));
             let compared = self.copy(tips, &mut memory, sent)?;
             memory.source = batch.cursor;
 
             // This comes second, so that the copy's cursor covers what was just sent.
             loop {
-                let batch = Batch::after(&memory.dest, &*self.dest.log, self.prefix)?;
+                let batch = Batch::after(&memory.dest, &*self.dest.log, self.scope.prefix())?;
                 let tips = self.written_by_others(batch.changed, &compared, &mut memory)?;
                 self.copy(tips, &mut memory, sent)?;
                 memory.dest = batch.cursor;
@@ -152,7 +158,7 @@ impl Pair<'_> {
         ids: impl IntoIterator<Item = ConversationId>,
     ) -> Result<Vec<(ConversationId, Tip)>> {
         let mut tips = Vec::new();
-        for id in HashSet::<_>::from_iter(ids).into_iter().filter(|id| id.as_str().starts_with(self.prefix)) {
+        for id in HashSet::<_>::from_iter(ids).into_iter().filter(|id| self.scope.contains(id)) {
             tips.extend(self.source.log.tip(&id)?.map(|tip| (id, tip)));
         }
         Ok(tips)

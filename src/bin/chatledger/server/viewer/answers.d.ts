@@ -33,7 +33,7 @@ export type Message = Spending & {
 };
 
 export type Mark = { position: number } & (
-  | { type: "fork"; parent: string }
+  | { type: "fork"; parent: string | null }
   | { type: "rewind" | "deleted" | "approval-requested" }
   | { type: "redacted"; reason: string | null }
   | { type: "sub-run"; agent: string }

@@ -25,6 +25,27 @@ export const token = {
   forget: () => sessionStorage.removeItem("token"),
 };
 
+/** Takes the token that a link has brought out of the address, so that no copied link or history entry has it. */
+function takeTokenFromAddress() {
+  const parameters = new URLSearchParams(location.hash.slice(1));
+  const given = parameters.get("token");
+  if (given === null) return false;
+  if (isSendable(given)) token.set(given);
+  parameters.delete("token");
+  history.replaceState(null, "", `#${parameters}`);
+  return true;
+}
+
+/**
+ * A header cannot carry other characters, so no token has them.
+ * @param {string} text
+ */
+export const isSendable = (text) => /^[!-~]+$/.test(text);
+
+takeTokenFromAddress();
+// All that the page shows may be of another scope then.
+addEventListener("hashchange", () => takeTokenFromAddress() && location.reload());
+
 /** It gets an `unauthorized` event whenever the server asks for a token. */
 export const access = new EventTarget();
 
@@ -33,6 +54,7 @@ export const access = new EventTarget();
  * @param {string} path With no slash in front.
  * @param {Query} query
  * @param {AbortSignal} [signal]
+ * @returns {Promise<string>}
  */
 export async function getText(path, query, signal) {
   const parameters = new URLSearchParams();
@@ -40,7 +62,8 @@ export async function getText(path, query, signal) {
     for (const value of [values ?? []].flat()) parameters.append(name, String(value));
   }
   const headers = new Headers();
-  if (token.get()) headers.set("authorization", `Bearer ${token.get()}`);
+  const sent = token.get();
+  if (sent) headers.set("authorization", `Bearer ${sent}`);
 
   let response;
   let body;
@@ -54,6 +77,11 @@ export async function getText(path, query, signal) {
   if (response.ok) return body;
   const error = errorIn(body);
   if (!error) throw new Failure("unreachable", `The server cannot be reached (status ${response.status}).`, true);
+  // A server that makes its own token has another after a restart, and may let its owner in without.
+  if (response.status === 401 && sent) {
+    if (token.get() === sent) token.forget();
+    return getText(path, query, signal);
+  }
   if (response.status === 401) access.dispatchEvent(new Event("unauthorized"));
   throw new Failure(error.code, error.message, response.status === 503);
 }

@@ -4,7 +4,7 @@
 // parsing markup and every request to another site, so a mistake here fails, and leaks nothing.
 
 import { useAddress } from "./address.js";
-import { access, ask, Failure, token } from "./api.js";
+import { access, ask, Failure, isSendable, token } from "./api.js";
 import { Alert } from "./controls.js";
 import { Conversation } from "./conversation.js";
 import { Finder } from "./sidebar.js";
@@ -33,8 +33,7 @@ function SignIn({ onDone }) {
     event.preventDefault();
     const typed = String(new FormData(/** @type {HTMLFormElement} */ (event.currentTarget)).get("token")).trim();
     const wrong = new Error("That is not this server's token.");
-    // A header cannot carry other characters, so no token has them.
-    if (!/^[!-~]+$/.test(typed)) return setFailure(wrong);
+    if (!isSendable(typed)) return setFailure(wrong);
     token.set(typed);
     try {
       await ask("standing", { conversationId: "any" });

@@ -21,7 +21,9 @@ export function MarkLine({ mark }) {
   const before = mark.position - 1;
   switch (mark.type) {
     case "fork": {
-      const parent = h("a", { href: linkTo(mark.parent, { message: before }) }, mark.parent);
+      const parent = mark.parent
+        ? h("a", { href: linkTo(mark.parent, { message: before }) }, mark.parent)
+        : "another conversation";
       return line("fork", "Forked from ", parent, ` at position ${number(before)}`);
     }
     case "rewind": {

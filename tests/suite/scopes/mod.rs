@@ -1,0 +1,5 @@
+//! Scopes, and the server's tokens for them.
+
+mod every_operation;
+mod handles;
+mod tokens;
