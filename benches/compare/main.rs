@@ -65,6 +65,8 @@ const PATHS: &[(&str, Measure)] = &[
     ("stalled", requests::stalled_readers),
     ("sub-runs", requests::sub_runs),
     ("postgres", postgres::throughput),
+    ("postgres-space", postgres::space),
+    ("postgres-reads", postgres::reads),
 ];
 
 fn main() {

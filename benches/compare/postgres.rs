@@ -1,23 +1,43 @@
 //! The store in PostgreSQL, against plain batched inserts. `.ci/with-postgres` starts a server for it.
 
+use std::path::Path;
+use std::process::{Command, Stdio};
+
 use chatledger::{Store, Uuid};
 use tokio::runtime::Runtime;
 use tokio_postgres::{Client, NoTls, Statement};
 
 use crate::contenders::{Contender, Engine, Positions, Rival, Row};
-use crate::measure::{interleaved, scratch, seconds};
+use crate::measure::{interleaved, percentile, scratch, seconds};
 use crate::races::append_rates;
 use crate::report::Report;
+use crate::requests::Server;
 use crate::workload::{Shape, Workload};
+
+fn server() -> Option<String> {
+    let url = std::env::var("CHATLEDGER_TEST_POSTGRES");
+    let url =
+        url.inspect_err(|_| eprintln!("PostgreSQL is left out, since CHATLEDGER_TEST_POSTGRES is not set"));
+    Some(format!("{}?sslmode=disable", url.ok()?))
+}
+
+fn connect(url: &str) -> (Runtime, Client) {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
+    let (client, connection) = runtime.block_on(tokio_postgres::connect(url, NoTls)).unwrap();
+    runtime.spawn(connection);
+    (runtime, client)
+}
+
+fn new_store(server: &str) -> String {
+    format!("{server}&schema=bench-{}", Uuid::generate())
+}
 
 /// One statement for each commit, with no check of IDs, rules or positions, and no hashes.
 struct Inserts(Runtime, Client, Statement, Positions);
 
 impl Inserts {
     fn open(url: &str) -> Self {
-        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
-        let (client, connection) = runtime.block_on(tokio_postgres::connect(url, NoTls)).unwrap();
-        runtime.spawn(connection);
+        let (runtime, client) = connect(url);
         let table = format!(r#""bench-{}""#, Uuid::generate());
         let columns = r#"conversation text collate "C", position bigint, line bytea, primary key (conversation, position)"#;
         runtime.block_on(client.batch_execute(&format!("create table {table} ({columns})"))).unwrap();
@@ -39,17 +59,13 @@ impl Engine for Inserts {
 
 pub fn throughput(report: &mut Report) {
     const EVENTS: usize = 200_000;
-    let Ok(url) = std::env::var("CHATLEDGER_TEST_POSTGRES") else {
-        return eprintln!("PostgreSQL is left out, since CHATLEDGER_TEST_POSTGRES is not set");
-    };
-    let url = format!("{url}?sslmode=disable");
+    let Some(url) = server() else { return };
     let dir = scratch();
     let open = |is_plain: &bool| -> Box<dyn Contender> {
         if *is_plain {
             return Rival::boxed(Inserts::open(&url));
         }
-        let url = format!("{url}&schema=bench-{}", Uuid::generate());
-        Box::new(Store::options().cache_dir(dir.path()).connect(&url).unwrap())
+        Box::new(Store::options().cache_dir(dir.path()).connect(&new_store(&url)).unwrap())
     };
     let file = dir.path().join("events.jsonl");
     let both = [true, false];
@@ -66,4 +82,100 @@ pub fn throughput(report: &mut Report) {
             rates[1][0],
         );
     }
+}
+
+/// All the store's tables and indexes, while 64 writers stream one event at a time, and after it is made small.
+pub fn space(report: &mut Report) {
+    const WRITERS: usize = 64;
+    const ROUNDS: usize = 10;
+    const EVENTS_EACH: usize = 800;
+    let Some(server) = server() else { return };
+    let url = new_store(&server);
+    let schema = url.rsplit('=').next().unwrap();
+    let (runtime, client) = connect(&server);
+    let tables =
+        format!(r#"from pg_class where relnamespace = '"{schema}"'::regnamespace and relkind = 'r'"#);
+    let ask = |sql: String| runtime.block_on(client.query(&sql, &[])).unwrap();
+    let bytes =
+        || ask(format!("select sum(pg_total_relation_size(oid))::float8 {tables}"))[0].get::<_, f64>(0);
+    let dir = scratch();
+    let store = Store::options().cache_dir(dir.path()).connect(&url).unwrap();
+    let mut workload = Workload::new(Shape { tools: false, ..Shape::USUAL }, 3);
+    let mut events = 0;
+    for round in 1..=ROUNDS {
+        let shares = Vec::from_iter((0..WRITERS).map(|writer| {
+            let chats = (writer..Shape::USUAL.conversations).step_by(WRITERS).cycle();
+            Vec::from_iter(chats.take(EVENTS_EACH).map(|chat| workload.next_of(chat)))
+        }));
+        std::thread::scope(|scope| {
+            for lines in &shares {
+                scope.spawn(|| lines.iter().for_each(|line| Contender::append(&store, line)));
+            }
+        });
+        events += WRITERS * EVENTS_EACH;
+        if [3, ROUNDS].contains(&round) {
+            let name = format!("PostgreSQL, a text delta, after streaming {events}");
+            report.figure(&name, "bytes", bytes() / events as f64);
+        }
+    }
+    store.compact().unwrap();
+    for table in ask(format!("select oid::regclass::text {tables}")) {
+        runtime.block_on(client.batch_execute(&format!("vacuum full {}", table.get::<_, &str>(0)))).unwrap();
+    }
+    report.figure(
+        "PostgreSQL, a text delta, after compact and VACUUM FULL",
+        "bytes",
+        bytes() / events as f64,
+    );
+}
+
+/// A page and a replay, from this program and from the one that `CHATLEDGER_BENCH_EARLIER` names.
+pub fn reads(report: &mut Report) {
+    let (Some(server), Some(earlier)) = (server(), std::env::var_os("CHATLEDGER_BENCH_EARLIER")) else {
+        return;
+    };
+    let dir = scratch();
+    let file = dir.path().join("events.jsonl");
+    let mut workload = Workload::new(Shape { conversations: 1, ..Shape::USUAL }, 4);
+    let streamed = workload.conversation(0).to_owned();
+    let mut lines = Vec::from_iter(workload.by_ref().take(50_000));
+    for number in 0..3000 {
+        let id: chatledger::ConversationId =
+            ["whole", "recent"][usize::from(number >= 2940)].parse().unwrap();
+        let message =
+            chatledger::ProviderMessage::user(&workload.text(if id.as_str() == "whole" { 400 } else { 200 }));
+        lines.push(chatledger::Event::new(&id, message).unwrap().as_json().to_owned());
+    }
+    let programs = [Path::new(&earlier), Path::new(env!("CARGO_BIN_EXE_chatledger"))];
+    let stores = programs.map(|program| (program, new_store(&server)));
+    let command = |(program, url): &(&Path, String), arguments: &[&str]| {
+        let mut command = Command::new(program);
+        command.args(["--store", url]).args(arguments).env("XDG_CACHE_HOME", dir.path());
+        command
+    };
+    let run = |mut command: Command| assert!(command.stdout(Stdio::null()).status().unwrap().success());
+    let (old, recent) = lines.split_at(lines.len() - 60);
+    std::fs::write(&file, old.join("\n")).unwrap();
+    for store in &stores {
+        run(command(store, &["append", file.to_str().unwrap()]));
+        run(command(store, &["compact"]));
+    }
+    let servers = stores.each_ref().map(|store| Server::spawn(command(store, &[]), &[]));
+    for server in &servers {
+        recent.iter().for_each(|line| drop(server.send("POST /v1/events", line, "200")));
+    }
+    for (name, chat) in [("streamed", &*streamed), ("whole", "whole"), ("unpacked", "recent")] {
+        let request = format!("GET /v1/conversations/{chat}/transcript?last=50");
+        let page =
+            |server: &Server| std::io::copy(&mut server.send(&request, "", "200"), &mut std::io::sink());
+        let times = interleaved(&servers, 9, |server| {
+            [percentile((0..20).map(|_| seconds(|| page(server).unwrap()) * 1e3).collect(), 0.5)]
+        });
+        let name = format!("PostgreSQL, a page of 50 {name} messages: earlier and now");
+        report.growth(&name, "ms", times[0][0], times[1][0]);
+    }
+    let times = interleaved(&stores, 9, |store| {
+        [seconds(|| run(command(store, &["--json", "show", &streamed]))) * 1e3]
+    });
+    report.growth("PostgreSQL, a replay of 50,000 events: earlier and now", "ms", times[0][0], times[1][0]);
 }

@@ -12,7 +12,7 @@ use chatledger::{AgentRun, Body, Content, ContentFact, Event, OnRefusal, RunFact
 use crate::measure::{peak_mib, percentile, scratch, seconds};
 use crate::report::Report;
 
-struct Server {
+pub struct Server {
     child: Child,
     address: String,
 }
@@ -20,14 +20,20 @@ struct Server {
 impl Server {
     fn start(dir: &Path, flags: &[&str]) -> Self {
         let mut command = Command::new(env!("CARGO_BIN_EXE_chatledger"));
-        command.arg("--store").arg(dir).args(["serve", "--listen", "127.0.0.1:0"]).args(flags);
+        command.arg("--store").arg(dir);
+        Self::spawn(command, flags)
+    }
+
+    /// `command` is a program with its `--store`.
+    pub fn spawn(mut command: Command, flags: &[&str]) -> Self {
+        command.args(["serve", "--listen", "127.0.0.1:0"]).args(flags);
         let mut child = command.env_remove("CHATLEDGER_TOKEN").stderr(Stdio::piped()).spawn().unwrap();
         let greeting = BufReader::new(child.stderr.take().unwrap()).lines().next().unwrap().unwrap();
         Self { child, address: greeting.rsplit('/').next().unwrap().to_owned() }
     }
 
     /// Sends a request, checks the status of its answer, and gives the rest of that unread.
-    fn send(&self, request: &str, body: &str, status: &str) -> BufReader<TcpStream> {
+    pub fn send(&self, request: &str, body: &str, status: &str) -> BufReader<TcpStream> {
         let mut socket = TcpStream::connect(&self.address).unwrap();
         write!(
             socket,

@@ -147,10 +147,8 @@ impl dyn Log + '_ {
         // The prefix alone, or with `.` or `..`, is an ID that is not in the scope.
         let query =
             DeltaQuery { prefix: scope.prefix(), from: "", since: None, limit: limit.saturating_add(3) };
-        let mut tips = match self.delta(&query) {
-            Err(Error::Unsupported(_)) => self.tips(Commit::default())?,
-            delta => Vec::from_iter(delta?.changed.into_iter().map(|it| (it.conversation, it.tip))),
-        };
+        let mut tips =
+            Vec::from_iter(self.delta(&query)?.changed.into_iter().map(|it| (it.conversation, it.tip)));
         tips.retain(|(conversation, _)| scope.contains(conversation));
         tips.truncate(limit);
         Ok(tips)

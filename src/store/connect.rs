@@ -21,6 +21,12 @@ impl Options {
         Self { cache_dir: Some(dir.into()), ..self }
     }
 
+    /// Whether to migrate a store in PostgreSQL from an earlier format however long that takes, as `chatledger migrate`
+    /// does. The default is no: one that would take more than a few seconds is refused, and left as it is.
+    pub fn migrate_any_size(self, migrates_any_size: bool) -> Self {
+        Self { migrates_any_size, ..self }
+    }
+
     /// Opens the store in a PostgreSQL database, and creates its tables if there are none. All else is as on disk.
     ///
     /// It takes what libpq takes: a URL like `postgres://USER:PASSWORD@HOST/DATABASE?sslmode=verify-full`, or settings
@@ -43,10 +49,20 @@ impl Options {
     }
 
     fn connect_engine(self, url: &str) -> Result<Arc<Engine>> {
-        let Self { create, read_only, lock_timeout, .. } = self;
-        let log = Arc::new(Postgres::connect(url, Settings { create, read_only, lock_timeout })?);
+        let settings = Settings {
+            create: self.create,
+            read_only: self.read_only,
+            migrates_any_size: self.migrates_any_size,
+            lock_timeout: self.lock_timeout,
+            withdrawal: CatalogHome::WITHDRAWAL,
+            warn: self.warn.clone(),
+            progress: self.progress.clone(),
+        };
+        let log = Arc::new(Postgres::connect(url, settings)?);
         let views_dir = self.cache_dir.clone().unwrap_or_else(default_cache_dir).join(log.id().to_string());
-        if !read_only && let Err(error) = create_private_dirs(&views_dir) {
+        if !self.read_only
+            && let Err(error) = create_private_dirs(&views_dir)
+        {
             let dir = views_dir.display();
             (self.warn)(&format!("there will be no checkpoints, since {dir} cannot be made: {error}"));
         }

@@ -34,6 +34,8 @@ pub struct Options {
     pub(crate) progress: Progress,
     #[cfg(feature = "postgres")]
     pub(crate) cache_dir: Option<std::path::PathBuf>,
+    #[cfg(feature = "postgres")]
+    pub(crate) migrates_any_size: bool,
     /// A disk that stands in for the real one. With it, no work is done in the background, and there is no sled.
     pub(crate) simulated: Option<Arc<dyn Fs>>,
 }
@@ -53,6 +55,8 @@ impl Default for Options {
             progress: Arc::new(|_, _| ()),
             #[cfg(feature = "postgres")]
             cache_dir: None,
+            #[cfg(feature = "postgres")]
+            migrates_any_size: false,
             simulated: None,
         }
     }

@@ -368,6 +368,9 @@ pub enum Command {
     /// Make the store as small as it gets; writers may go on
     #[command(after_help = examples!("chatledger --store history compact"))]
     Compact,
+    /// Bring a store of an earlier release to the present format, however large it is
+    #[command(after_help = examples!("chatledger --store postgres://app@localhost/app migrate"))]
+    Migrate,
     /// Make the indexes and other views again from the log
     #[command(after_help = examples!("chatledger --store history rebuild"))]
     Rebuild,

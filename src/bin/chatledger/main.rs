@@ -90,6 +90,7 @@ fn run(command: Command, storage: &mut Storage, terminal: &mut Terminal) -> Outc
         Command::Fork { view, new_id } => upkeep::fork(storage.open()?, view, new_id, terminal),
         Command::Recover { ids, idle } => upkeep::recover(storage.open()?, ids, idle, terminal),
         Command::Rebuild => upkeep::rebuild(storage.open()?, terminal),
+        Command::Migrate => upkeep::migrate(storage.open_with(|it| it.migrate_any_size(true))?, terminal),
         Command::Compact => upkeep::compact(storage.open()?, terminal),
         Command::Delete { chosen, by } => removal::delete(storage.open()?, chosen, by, terminal),
         Command::Expire { older_than, labels, dry_run } => {

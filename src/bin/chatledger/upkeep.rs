@@ -53,6 +53,13 @@ pub fn compact(store: &Store, terminal: &mut Terminal) -> Outcome {
     terminal.done(format_args!("The log took {before}, and now takes {after}."), &stats)
 }
 
+/// Opening the store has done the work.
+pub fn migrate(store: &Store, terminal: &mut Terminal) -> Outcome {
+    let stats = api::ReadStats {}.run(store)?;
+    let (events, bytes) = (count(stats.events, "event"), DecimalBytes(stats.log_bytes));
+    terminal.done(format_args!("The store is in the present format, with {events} in {bytes}."), &stats)
+}
+
 pub fn erase(store: &Store, args: EraseArgs, terminal: &mut Terminal) -> Outcome {
     let EraseArgs { chosen, all, with_forks, reason, by } = args;
     let answer = api::Erase { ids: chosen.ids, labels: chosen.labels.into(), all, with_forks, reason, by }

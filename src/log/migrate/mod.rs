@@ -6,7 +6,7 @@
 //! | Log | An earlier format is | The migration | Is made atomic by |
 //! |---|---|---|---|
 //! | On disk | read through the decoders in [`disk`] | packs all segments into one, as a merge does | the manifest's rename |
-//! | In PostgreSQL | not read | alters the tables, and rewrites none | one transaction |
+//! | In PostgreSQL | not read | shuts earlier releases out, and copies the lines into blocks | dropping the old table, after the copy |
 
 pub(super) mod disk;
 #[cfg(feature = "postgres")]

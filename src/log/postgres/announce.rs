@@ -5,80 +5,86 @@
 //! the writer does not wait for. If it is lost, followers notice the commit when they next compare.
 
 use std::collections::HashMap;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
+use std::thread;
 use std::time::Duration;
 
-use parking_lot::Mutex;
+use parking_lot::{Condvar, Mutex};
 
-use super::database::{Database, Effort, Pool};
+use super::database::{Database, Effort};
 use crate::event::{ConversationId, Position};
 use crate::log::Append;
 
 const NOTIFY: &str = "select count(pg_notify($1, payload)) from unnest($2::text[]) payload";
 /// The first commit after a lull is announced at once. Those that follow within this time are announced together.
 const PAUSE: Duration = Duration::from_millis(10);
+/// The thread ends when there has been no news for this long.
+const LONGEST_IDLE: Duration = Duration::from_secs(1);
 
 pub(super) struct Announcer {
     /// Where followers listen.
     pub channel: String,
-    pool: Pool,
-    deadline: Duration,
+    /// The thread must not keep the connections of a closed store open.
+    database: Weak<Database>,
     state: Mutex<State>,
+    has_news: Condvar,
     /// Is held while news is on its way.
-    sending: tokio::sync::Mutex<()>,
+    sending: Mutex<()>,
 }
 
 #[derive(Default)]
 struct State {
     unsent: HashMap<ConversationId, Position>,
-    has_task: bool,
+    has_thread: bool,
 }
 
 impl Announcer {
-    pub fn new(database: &Database, channel: String) -> Arc<Self> {
+    pub fn new(database: &Arc<Database>, channel: String) -> Arc<Self> {
         Arc::new(Self {
             channel,
-            pool: database.pool.clone(),
-            deadline: database.deadline(Effort::Small),
+            database: Arc::downgrade(database),
             state: Mutex::default(),
-            sending: tokio::sync::Mutex::default(),
+            has_news: Condvar::new(),
+            sending: Mutex::default(),
         })
     }
 
-    pub fn announce(self: &Arc<Self>, database: &Database, committed: &[Append]) {
+    pub fn announce(self: &Arc<Self>, committed: &[Append]) {
         let mut state = self.state.lock();
         for append in committed.iter().filter(|append| !append.is_empty()) {
             state.unsent.insert(append.conversation.clone(), append.end().position);
         }
-        if !std::mem::replace(&mut state.has_task, true) {
-            database.handle.spawn(self.clone().send_until_lull());
+        if state.has_thread {
+            self.has_news.notify_one();
+        } else {
+            let announcer = self.clone();
+            let thread = thread::Builder::new().name("chatledger-announce".into());
+            state.has_thread = thread.spawn(move || announcer.send_until_idle()).is_ok();
         }
     }
 
-    async fn send_until_lull(self: Arc<Self>) {
+    fn send_until_idle(&self) {
         loop {
-            self.send().await;
-            tokio::time::sleep(PAUSE).await;
+            self.send();
+            thread::sleep(PAUSE);
             let mut state = self.state.lock();
+            self.has_news.wait_while_for(&mut state, |state| state.unsent.is_empty(), LONGEST_IDLE);
             if state.unsent.is_empty() {
-                state.has_task = false;
+                state.has_thread = false;
                 return;
             }
         }
     }
 
     /// When it returns, all that was announced before has been sent, or is lost.
-    pub async fn send(&self) {
-        let _sending = self.sending.lock().await;
+    pub fn send(&self) {
+        let _sending = self.sending.lock();
         let unsent = std::mem::take(&mut self.state.lock().unsent);
-        if unsent.is_empty() {
-            return;
-        }
-        let payloads = Vec::from_iter(unsent.iter().map(|(id, position)| format!("{position} {id}")));
-        let Ok(connection) = self.pool.get().await else { return };
-        let notify = async { connection.query(NOTIFY, &[&self.channel, &payloads]).await };
-        if !matches!(tokio::time::timeout(self.deadline, notify).await, Ok(Ok(_))) {
-            connection.spoil();
+        if !unsent.is_empty()
+            && let Some(database) = self.database.upgrade()
+        {
+            let payloads = Vec::from_iter(unsent.iter().map(|(id, position)| format!("{position} {id}")));
+            let _ = database.query(Effort::Small, NOTIFY, &[&self.channel, &payloads]);
         }
     }
 }

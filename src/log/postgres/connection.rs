@@ -4,32 +4,30 @@
 //! through a pooler nothing is left in the session: no prepared statement, no setting, and no `LISTEN`.
 
 use std::collections::HashMap;
-use std::io::Cursor;
-use std::pin::pin;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::sync::mpsc::Sender;
 use std::time::Duration;
 
-use futures_util::SinkExt;
 use parking_lot::Mutex;
+use tokio::sync::mpsc::UnboundedSender;
 use tokio_postgres::types::{ToSql, Type};
 use tokio_postgres::{Row, Statement};
 
 use super::connect::{Connector, Session, describe};
 use super::parameter::Parameters;
-use super::rows::TIP;
+use super::reactor::Reactor;
+use super::rows::{BLOCK, RANGES, TIP};
+use super::snapshot::{MOST_HEADROOM, SNAPSHOT};
 
 pub(super) type Outcome<T> = Result<T, tokio_postgres::Error>;
 
 /// Gives a row, and sets the session up, only if it is our own. The server knows whether its `application_name` came
 /// with the request that started it. A pooler has started it long before, and passes the name on with `SET`.
 ///
-/// Compressing long lines in the server's own default way takes a quarter of its time in a bulk load.
+/// A plan that is kept must use the indexes, however small the tables were when it was made, and `loose_blocks` is often
+/// empty. Forbidding scans inflates the estimates, which would start the compiler.
 const CLAIM_SESSION: &str = "
-    select set_config('lock_timeout', $2, false), set_config('default_transaction_isolation', 'read committed', false), (
-        select set_config(name, 'lz4', false) from pg_settings
-        where name = 'default_toast_compression' and source = 'default' and 'lz4' = any(enumvals)
-    )
+    select set_config('lock_timeout', $2, false), set_config('default_transaction_isolation', 'read committed', false),
+           set_config('enable_seqscan', 'off', false), set_config('jit', 'off', false)
     from pg_settings where name = 'application_name' and source = 'client' and setting = left($1, 63)";
 
 /// PostgreSQL's time limits are milliseconds in 32 bits, and zero means none.
@@ -45,6 +43,8 @@ pub(super) struct Connection {
     prepared: Mutex<HashMap<&'static str, Statement>>,
     /// Once set, the pool never lends it again.
     is_spoiled: AtomicBool,
+    /// Its futures move only on this.
+    pub reactor: Reactor,
 }
 
 fn typed<'a>(parameters: Parameters<'a>) -> Vec<(&'a (dyn ToSql + Sync), Type)> {
@@ -57,30 +57,42 @@ fn untyped<'a>(parameters: Parameters<'a>) -> Vec<&'a (dyn ToSql + Sync)> {
 
 impl Connection {
     /// The payloads of the notifications that it receives go to `notifications`.
-    pub async fn open(
+    pub fn open(
         connector: &Connector,
         lock_timeout: Duration,
-        notifications: Option<Sender<String>>,
+        notifications: Option<UnboundedSender<String>>,
     ) -> Result<Self, String> {
-        let session = connector.connect(notifications).await?;
-        let parameters: Parameters<'_> = &[&connector.application_name(), &millis(lock_timeout).to_string()];
-        let parameters = typed(parameters);
-        let claim = session.client.query_typed(CLAIM_SESSION, &parameters);
-        let claimed = tokio::time::timeout(connector.query_timeout, claim)
-            .await
-            .map_err(|_| format!("no answer within {} s", connector.query_timeout.as_secs()))?
-            .map_err(|error| describe(&error))?;
+        let open = async {
+            let session = connector.connect(notifications).await?;
+            let parameters: Parameters<'_> =
+                &[&connector.application_name(), &millis(lock_timeout).to_string()];
+            let parameters = typed(parameters);
+            let claim = session.client.query_typed(CLAIM_SESSION, &parameters);
+            let claimed = tokio::time::timeout(connector.query_timeout, claim)
+                .await
+                .map_err(|_| format!("no answer within {} s", connector.query_timeout.as_secs()))?
+                .map_err(|error| describe(&error))?;
+            Ok::<_, String>((session, !claimed.is_empty()))
+        };
+        let reactor = Reactor::new().map_err(|error| error.to_string())?;
+        let (session, is_direct) = reactor.block_on(open).map_err(|error| error.to_string())??;
         Ok(Self {
-            is_direct: !claimed.is_empty(),
+            is_direct,
             session,
             schema: connector.schema.clone(),
             prepared: Mutex::default(),
             is_spoiled: false.into(),
+            reactor,
         })
     }
 
     fn expand(&self, sql: &str) -> String {
-        sql.replace("{tip}", TIP).replace("$.", &format!("\"{}\".", self.schema))
+        sql.replace("{tip}", TIP)
+            .replace("{snapshot}", SNAPSHOT)
+            .replace("{block}", BLOCK)
+            .replace("{ranges}", RANGES)
+            .replace("{headroom}", &MOST_HEADROOM.to_string())
+            .replace("$.", &format!("\"{}\".", self.schema))
     }
 
     /// Costs a round trip the first time. Statements can be pipelined only once this has been called for them.
@@ -113,16 +125,6 @@ impl Connection {
         self.session.client.batch_execute(&self.expand(sql)).await
     }
 
-    /// Runs a `copy ... from stdin`. It needs a prepared statement, and so a direct connection.
-    pub async fn copy(&self, sql: &'static str, chunks: impl Iterator<Item = Vec<u8>>) -> Outcome<()> {
-        let Some(statement) = self.prepare(sql).await? else { unreachable!("it copies through a pooler") };
-        let mut sink = pin!(self.session.client.copy_in(&statement).await?);
-        for chunk in chunks {
-            sink.feed(Cursor::new(chunk)).await?;
-        }
-        sink.finish().await.map(drop)
-    }
-
     pub fn is_usable(&self) -> bool {
         !self.is_spoiled.load(Relaxed) && !self.session.client.is_closed()
     }
@@ -130,5 +132,7 @@ impl Connection {
     pub fn spoil(&self) {
         self.is_spoiled.store(true, Relaxed);
         self.session.close();
+        // The socket is closed, and with it the transaction, only when the reactor has had a turn.
+        self.reactor.catch_up();
     }
 }

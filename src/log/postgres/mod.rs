@@ -1,20 +1,45 @@
 //! The log in PostgreSQL, which several machines may share.
 //!
-//! `events` has a row for each line, with the chain's head after it. `conversations` has a row for each chain's end,
-//! which is also what a writer locks. No process keeps any state about the tables, so after a crash or a failover
-//! there is nothing to recover: the next comparison of heads shows what the database holds.
+//! `conversations` has a row for each chain's end, which is also what a writer locks. The lines are in blocks, as on
+//! disk. A commit adds a *loose* block for each append, and in the background those are joined into *packed* ones:
+//!
+//! ```text
+//! packed_blocks   [1 ........... 350] [351 ..... 440]
+//! loose_blocks                                        [441] [442 443] [444]
+//! conversations                                                        444, and its head
+//! ```
+//!
+//! No process keeps any state about the tables, so after a crash or a failover there is nothing to recover: the next
+//! comparison of heads shows what the database holds.
+//!
+//! | For | See |
+//! |---|---|
+//! | Committing | [`transaction`], with its short way [`extend`] |
+//! | A block's bytes | [`block`] |
+//! | Packing and removing lines | [`rewrite`], and then [`pack`] and [`removal`] |
+//! | What has committed since some moment | [`snapshot`], and then [`delta`] |
 
 mod announce;
+mod block;
 mod connect;
 mod connection;
 mod database;
+mod delta;
 mod extend;
-mod lines;
+mod gather;
+mod insert;
+mod migration;
+mod pack;
+mod packer;
 mod parameter;
+mod pool;
+mod reactor;
 mod read;
 mod removal;
+mod rewrite;
 mod rows;
 mod schema;
+mod snapshot;
 mod transaction;
 mod watch;
 mod write;
@@ -29,20 +54,29 @@ use tokio_postgres::Row;
 use self::announce::Announcer;
 use self::database::Database;
 pub(crate) use self::database::Effort;
+pub(crate) use self::delta::id_pattern;
+use self::packer::Packer;
 use self::parameter::Parameters;
 pub(crate) use self::rows::bigint;
+pub(crate) use self::snapshot::{FUTURE, Snapshot};
 use super::{
-    Commit, Delta, DeltaQuery, Lines, Link, Log, Moment, Removals, StoreId, Substitutes, Tip, Tips,
-    Transaction, Visit, Wait, Watch,
+    Commit, Delta, DeltaQuery, Lines, Link, Log, Moment, Progress, Removals, StoreId, Substitutes, Tip, Tips,
+    Transaction, Visit, Wait, Warn, Watch,
 };
 use crate::error::{Damage, Error, Result};
 use crate::event::{ConversationId, Position};
 
-#[derive(Clone, Copy)]
+#[derive(Clone)]
 pub(crate) struct Settings {
     pub create: bool,
     pub read_only: bool,
+    pub migrates_any_size: bool,
     pub lock_timeout: Duration,
+    /// A statement that takes the text of the conversations `$1` out of the views that lie in the same database. It
+    /// runs in the transaction that erases, deletes or redacts them.
+    pub withdrawal: &'static str,
+    pub warn: Warn,
+    pub progress: Progress,
 }
 
 /// Clones share their connections.
@@ -51,20 +85,33 @@ pub(crate) struct Postgres {
     database: Arc<Database>,
     id: StoreId,
     announcer: Arc<Announcer>,
+    packer: Arc<Packer>,
     settings: Settings,
 }
 
 impl Postgres {
     pub fn connect(connection_string: &str, settings: Settings) -> Result<Self> {
-        let database = Database::new(connection_string, settings.lock_timeout)?;
-        let id = schema::open(&database, settings)?;
+        let database = Arc::new(Database::new(connection_string, settings.lock_timeout)?);
+        let id = schema::open(&database, &settings)?;
         let announcer = Announcer::new(&database, format!("chatledger_{id}"));
-        Ok(Self { database: Arc::new(database), id, announcer, settings })
+        let packer = Packer::new(&database, settings.warn.clone());
+        Ok(Self { database, id, announcer, packer, settings })
     }
 
-    /// Runs a query, in which `$.` stands for the schema, and `{tip}` for the columns that [`tip_of`](Self::tip_of) reads.
+    /// Runs a query, in which `$.` stands for the schema, `{tip}` for the columns that [`tip_of`](Self::tip_of) reads,
+    /// and `{snapshot}` for those of a [`Snapshot`].
     pub fn query(&self, effort: Effort, sql: &'static str, parameters: Parameters<'_>) -> Result<Vec<Row>> {
         self.database.query(effort, sql, parameters)
+    }
+
+    /// The same for a query that is planned each time, for the values that it has.
+    pub fn query_unprepared(
+        &self,
+        effort: Effort,
+        sql: &str,
+        parameters: Parameters<'_>,
+    ) -> Result<Vec<Row>> {
+        self.database.query_unprepared(effort, sql, parameters)
     }
 
     pub fn tip_of(&self, row: &Row) -> Result<(ConversationId, Tip)> {
@@ -74,7 +121,8 @@ impl Postgres {
     /// Waits until every commit that has its number by now shows, or never will. `false` means that it cannot tell.
     ///
     /// A transaction that has drawn a number holds a lock on the sequence until it has ended.
-    pub fn await_commits(&self) -> Result<bool> {
+    #[cfg(feature = "search")]
+    fn await_commits(&self) -> Result<bool> {
         const IN_FLIGHT: &str = "
             select pg_is_in_recovery() as is_replica, array(
                 select virtualtransaction from pg_locks
@@ -143,21 +191,13 @@ impl Log for Postgres {
 
     fn scan(&self, since: Commit, visit: Visit<'_>) -> Result<()> {
         const PAGE_ROWS: usize = 4096;
-        const PAGE: &str = "select {tip} from $.conversations c where id > $1 order by id limit $2";
-        /// It is spelled out so that each part has an index.
-        const RECENT: &str = "
-            select {tip} from $.conversations c where not erased and position > floor and commit > $1
-            union all select {tip} from $.conversations c where (erased or position <= floor) and commit > $1
-            order by id";
-        if since != Commit::default() {
-            for row in self.query(Effort::Bulk, RECENT, &[&bigint(since.0)])? {
-                visit(self.tip_of(&row))?;
-            }
-            return Ok(());
-        }
+        const PAGE: &str =
+            "select {tip} from $.conversations c where id > $1 and commit >= $3 order by id limit $2";
+        let first_commit = if since == Commit::default() { 0 } else { bigint(since.0 + 1) };
         let mut after = String::new();
         loop {
-            let page = self.query(Effort::Small, PAGE, &[&after, &bigint(PAGE_ROWS as u64)])?;
+            let page =
+                self.query(Effort::Small, PAGE, &[&after, &bigint(PAGE_ROWS as u64), &first_commit])?;
             for row in &page {
                 visit(self.tip_of(row))?;
             }
@@ -166,12 +206,12 @@ impl Log for Postgres {
         }
     }
 
-    fn delta(&self, _: &DeltaQuery<'_>) -> Result<Delta> {
-        Err(Error::Unsupported("a store in PostgreSQL has no feed".into()))
+    fn delta(&self, query: &DeltaQuery<'_>) -> Result<Delta> {
+        delta::delta(&self.database, query)
     }
 
-    fn has_passed(&self, _: &str, _: &Moment) -> Result<bool> {
-        Ok(false)
+    fn has_passed(&self, _: &str, moment: &Moment) -> Result<bool> {
+        delta::has_passed(&self.database, moment)
     }
 
     #[cfg(feature = "search")]
@@ -190,11 +230,7 @@ impl Log for Postgres {
 
     fn transaction(&self) -> Result<Box<dyn Transaction + '_>> {
         self.refuse_if_read_only()?;
-        Ok(Box::new(transaction::Transaction::new(
-            &self.database,
-            &self.announcer,
-            self.settings.lock_timeout,
-        )))
+        Ok(Box::new(transaction::Transaction::new(self)))
     }
 
     fn watch(&self) -> Result<Box<dyn Watch + '_>> {
@@ -220,23 +256,26 @@ impl Log for Postgres {
         Ok(Some(Removals { tips, through: Commit::default(), fingerprint }))
     }
 
-    fn reclaim(&self, _: Commit, _: Wait) -> Result<()> {
+    fn reclaim(&self, _: Commit, wait: Wait) -> Result<()> {
         self.refuse_if_read_only()?;
-        removal::reclaim(&self.database)
+        removal::reclaim(&self.database, wait)
     }
 
-    fn substitute(&self, substitutes: &Substitutes, _: Wait) -> Result<()> {
+    fn substitute(&self, substitutes: &Substitutes, wait: Wait) -> Result<()> {
         self.refuse_if_read_only()?;
-        removal::substitute(&self.database, substitutes)
+        removal::substitute(&self.database, substitutes, wait)
     }
 
     fn reclaimable_bytes(&self) -> Result<u64> {
         removal::reclaimable_bytes(&self.database)
     }
 
-    /// Giving the space back to the file system is the database's job.
+    /// The room that it frees is used again. Giving all of it back to the file system is left to `VACUUM FULL`, which
+    /// locks everybody out.
     fn compact(&self, purged: Commit) -> Result<()> {
-        self.reclaim(purged, Wait::Yes)
+        self.reclaim(purged, Wait::Yes)?;
+        pack::compact(&self.database, &self.settings.progress)?;
+        pack::vacuum_all(&self.database)
     }
 
     fn backup(&self, _: &Path) -> Result<()> {
@@ -246,7 +285,10 @@ impl Log for Postgres {
 
     fn stored_bytes(&self) -> Result<u64> {
         self.number(
-            "select pg_total_relation_size('$.events') + pg_total_relation_size('$.conversations') as number",
+            "select sum(coalesce(
+                (select sum(pg_total_relation_size(relid)) from pg_partition_tree(t)), pg_total_relation_size(t)
+            ))::bigint as number
+            from unnest(array['$.conversations', '$.packed_blocks', '$.loose_blocks']::regclass[]) t",
         )
     }
 
@@ -255,7 +297,8 @@ impl Log for Postgres {
     }
 
     fn close(&self) -> Result<()> {
-        self.database.block_on(self.announcer.send());
+        self.announcer.send();
+        self.packer.close();
         Ok(())
     }
 }

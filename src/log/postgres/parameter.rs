@@ -23,7 +23,8 @@ parameters! {
     TEXT: &str, String;
     BYTEA: &[u8];
     BOOL_ARRAY: Vec<bool>;
-    INT8_ARRAY: Vec<i64>, &[i64];
+    INT8_ARRAY: Vec<i64>, Vec<Option<i64>>;
+    INT4_ARRAY: Vec<i32>;
     TEXT_ARRAY: Vec<&str>, Vec<String>, Vec<Option<&str>>, Option<Vec<String>>;
-    BYTEA_ARRAY: Vec<&[u8]>, Vec<Vec<u8>>;
+    BYTEA_ARRAY: Vec<&[u8]>, Vec<Vec<u8>>, Vec<Option<&[u8]>>;
 }

@@ -1,35 +1,42 @@
-//! Reading lines, each checked against the chain, since a table has no checksums of ours.
+//! Reading lines from both tables of blocks.
 
 use std::sync::Arc;
 
+use super::block::{Block, Stretch};
 use super::database::{Database, Effort};
 use super::rows::{self, bigint};
 use crate::error::{Damage, Error, Result};
 use crate::event::{ConversationId, Position};
-use crate::log::{Lines, Link};
+use crate::log::Lines;
 
 /// Retries come in runs, and each would otherwise cost a query.
 const FEWEST_LINES: u64 = 32;
 const MOST_LINES: u64 = 2048;
 
-/// The lines from `$2` to `$3`, as far as they begin within the first 512 KiB. One statement sees one state of the
-/// tables, so it can tell lines that were erased or deleted from lines that are missing.
-const LINES: &str = "
-    select c.erased and $2 <= c.base as is_erased, $2 < c.floor as is_deleted, e.position, e.head, e.line,
-           coalesce(e.previous_head, (select head from $.events where conversation = $1 and position = $2 - 1), c.base_head)
-               as start
+/// The blocks with the lines from `$2` to `$3`, as far as they begin within the first 512 KiB. One statement sees one
+/// state of the tables. So it misses no block that is being packed, and can tell lines that were erased or deleted
+/// from lines that are missing.
+const BLOCKS: &str = "
+    select c.erased and $2 <= c.base as is_erased, $2 < c.floor as is_deleted, b.*
     from $.conversations c left join (
-        select *, sum(octet_length(line)) over (order by position) - octet_length(line) as before
-        from $.events where conversation = $1 and position between $2 and $3
-    ) e on e.before < 524288
-    where c.id = $1 order by e.position";
+        select *, sum(line_bytes) over (order by first) - line_bytes as before from (
+            (select {block} from $.packed_blocks where conversation = $1 and last >= $2 order by last limit 32)
+            union all
+            (select {block} from $.loose_blocks where conversation = $1 and last >= $2 order by last limit $3::bigint - $2 + 1)
+        ) b where first <= $3
+    ) b on b.before < 524288
+    where c.id = $1 order by b.first";
 
-/// The first line of each conversation that its row does not account for.
-const STRAY_LINES: &str = "
-    select e.conversation, min(e.position) as position
-    from $.events e left join $.conversations c on c.id = e.conversation
-    where c.id is null or e.position > c.position or e.position <= c.base
-    group by e.conversation order by e.conversation";
+/// The first block of each conversation that its row does not account for, or that overlaps another.
+const STRAY_BLOCKS: &str = "
+    select b.conversation, min(b.first) as first from (
+        select *, lag(last) over (partition by conversation order by last) as previous from (
+            select conversation, first, last from $.packed_blocks
+            union all select conversation, first, last from $.loose_blocks
+        ) b
+    ) b left join $.conversations c on c.id = b.conversation
+    where c.id is null or b.last > c.position or b.first <= c.base or b.first <= b.previous
+    group by b.conversation order by b.conversation";
 
 pub(super) fn lines(
     database: &Database,
@@ -40,51 +47,42 @@ pub(super) fn lines(
     let last = last.clamp(first.plus(FEWEST_LINES), first.plus(MOST_LINES));
     let rows = database.query(
         Effort::Small,
-        LINES,
+        BLOCKS,
         &[&conversation.as_str(), &bigint(first.get()), &bigint(last.get())],
     )?;
     let damaged = || {
-        let reason = format!("position {first} is missing, or does not match its hash");
-        Error::from(database.damage("events", reason).of(conversation))
+        let reason = format!("the block with position {first} is missing, or does not match its checksum");
+        Error::from(database.damaged_blocks(reason).of(conversation))
     };
     let Some(first_row) = rows.first() else { return Err(damaged()) };
     if matches!(first_row.try_get("is_erased"), Ok(true)) {
         return Err(Error::Erased(conversation.clone()));
     }
-    if matches!(first_row.try_get("is_deleted"), Ok(true))
-        && rows::number(first_row, "position") != Some(first.get())
-    {
-        return Err(Error::NotFound(conversation.clone()));
-    }
+    let mut blocks = rows.iter().map_while(Block::from_row);
+    let Some(first_block) = blocks.next().filter(|block| block.first <= first) else {
+        let is_deleted = matches!(first_row.try_get("is_deleted"), Ok(true));
+        return Err(if is_deleted { Error::NotFound(conversation.clone()) } else { damaged() });
+    };
 
-    // The sound lines before a bad one are given. The read that begins at the bad one reports it.
-    let start =
-        Link { position: first.previous(), head: rows::head(first_row, "start").ok_or_else(damaged)? };
-    let mut end = start;
-    let mut text = Vec::new();
-    for row in &rows {
-        let Ok(Ok(line)) = row.try_get("line").map(str::from_utf8) else { break };
-        let link = end.after(line);
-        if rows::head(row, "head") != Some(link.head) {
+    // The sound blocks before a bad one are given. The read that begins at the bad one reports it.
+    let Stretch { start, mut end, mut text } = first_block.decode().ok_or_else(damaged)?;
+    for next in blocks.map_while(|block| block.decode()) {
+        if next.start != end {
             break;
         }
-        text.extend_from_slice(line.as_bytes());
-        text.push(b'\n');
-        end = link;
+        text.push_str(&next.text);
+        end = next.end;
     }
-    if end == start {
-        return Err(damaged());
-    }
-    Lines::new(start, end, text).map(Arc::new).ok_or_else(damaged)
+    Lines::new(start, end, text.into_bytes()).map(Arc::new).ok_or_else(damaged)
 }
 
 pub(super) fn stray_lines(database: &Database) -> Result<Vec<Damage>> {
     let mut found = Vec::new();
-    for row in database.query(Effort::Bulk, STRAY_LINES, &[])? {
-        let place = rows::number(&row, "position").map(|it| format!(" at position {it}")).unwrap_or_default();
-        let reason = format!("no row accounts for the line{place} in `events`");
+    for row in database.query(Effort::Bulk, STRAY_BLOCKS, &[])? {
+        let place = rows::number(&row, "first").map(|it| format!(" at position {it}")).unwrap_or_default();
+        let reason = format!("no row of `conversations` accounts for the block{place}");
         let conversation = rows::conversation(&row, "conversation");
-        found.push(Damage { conversation, ..database.damage("conversations", reason) });
+        found.push(Damage { conversation, ..database.damaged_blocks(reason) });
     }
     Ok(found)
 }

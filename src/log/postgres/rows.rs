@@ -7,13 +7,20 @@ use tokio_postgres::Row;
 use super::database::Database;
 use crate::error::{Damage, Result};
 use crate::event::{ConversationId, Head, Timestamp};
-use crate::log::{Commit, Link, Marks, Origin, Stamp, Tip};
+use crate::log::{Commit, Link, Marks, Origin, Stamp, StoreId, Tip};
 
 /// The columns of `$.conversations c` that make up a tip.
 pub(super) const TIP: &str =
     "c.id, c.position, c.head, c.parent, c.base, c.erased, c.commit, c.line_bytes, c.floor, c.redaction,
-    c.is_redacting, (extract(epoch from c.committed_at) * 1000)::bigint as recorded_at,
+    c.is_redacting, c.copied_from, (extract(epoch from c.committed_at) * 1000)::bigint as recorded_at,
     (extract(epoch from c.quiet_since) * 1000)::bigint as quiet_since";
+
+/// The columns of both tables of blocks.
+pub(super) const BLOCK: &str = "conversation, first, last, xid, line_bytes, body";
+
+/// The first three parameters, which are [`Ranges`](super::rewrite::Ranges), as the table `r`.
+pub(super) const RANGES: &str =
+    "unnest($1::text[], $2::bigint[], $3::bigint[]) r (conversation, first, last)";
 
 /// No stored number comes near the limit, but an open end of a range is given as `u64::MAX`.
 pub(crate) fn bigint(number: u64) -> i64 {
@@ -61,7 +68,10 @@ fn tip(row: &Row) -> Option<Tip> {
             Some(millis) => Some(Timestamp::from_millis(millis)?),
             None => None,
         },
-        copied_from: None,
+        copied_from: match row.try_get::<_, Option<&[u8]>>("copied_from").ok()? {
+            Some(id) => Some(StoreId(id.try_into().ok()?)),
+            None => None,
+        },
         line_bytes: number(row, "line_bytes")?,
     })
 }
@@ -76,10 +86,14 @@ impl Database {
     }
 
     pub fn malformed_row(&self, conversation: Option<ConversationId>) -> Damage {
-        Damage { conversation, ..self.damage("conversations", "a row is malformed") }
+        Damage { conversation, ..self.damage("the table `conversations`", "a row is malformed") }
     }
 
-    pub fn damage(&self, table: &str, reason: impl Into<String>) -> Damage {
-        Damage::new(Path::new(&format!("the table `{table}` of {}", self.place)), None, reason)
+    pub fn damaged_blocks(&self, reason: impl Into<String>) -> Damage {
+        self.damage("the tables of blocks", reason)
+    }
+
+    fn damage(&self, tables: &str, reason: impl Into<String>) -> Damage {
+        Damage::new(Path::new(&format!("{tables} of {}", self.place)), None, reason)
     }
 }

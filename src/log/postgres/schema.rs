@@ -1,31 +1,55 @@
-//! Finding a store's tables, creating them, and migrating them. `schema.sql` declares them.
-
-use std::time::{Duration, Instant};
+//! Finding a store's tables, and creating them. `schema.sql` declares them.
 
 use tokio_postgres::error::SqlState;
 
-use super::Settings;
-use super::database::{Database, Effort, Identity};
+use super::database::{Database, Effort};
+use super::{Settings, migration};
 use crate::error::{Error, Result};
 use crate::log::StoreId;
 use crate::log::migrate::{self, FORMAT};
 
+/// What the table `store` says.
+struct Identity {
+    id: StoreId,
+    format: u32,
+}
+
 /// Gives the store's ID, once its tables are there and in the present format.
-pub(super) fn open(database: &Database, settings: Settings) -> Result<StoreId> {
-    let mut found = database.identify()?;
+pub(super) fn open(database: &Database, settings: &Settings) -> Result<StoreId> {
+    let mut found = identify(database)?;
     if found.is_none() && settings.create && !settings.read_only {
         create(database)?;
-        found = database.identify()?;
+        found = identify(database)?;
     }
     let Some(Identity { id, format }) = found else { return Err(Error::NoStore(database.place.clone())) };
-    if format < FORMAT {
-        if settings.read_only {
-            let reason = format!("it is in format {format}; open it once for writing, which migrates it");
-            return Err(Error::Unusable { place: database.place.clone(), reason });
-        }
-        migrate(database, settings.lock_timeout)?;
+    if format < FORMAT || !database.query(Effort::Small, migrate::postgres::IF_UNFINISHED, &[])?.is_empty() {
+        migration::run(database, format, settings)?;
     }
     Ok(id)
+}
+
+/// `None` if the schema has no store. A later format is an error.
+fn identify(database: &Database) -> Result<Option<Identity>> {
+    let unusable = |reason| Error::Unusable { place: database.place.clone(), reason };
+    let foreign = || unusable("its table `store` is not chatledger's".to_owned());
+    let connection = database.connection()?;
+    let query = connection.query_unprepared("select version, id from $.store", &[]);
+    let rows = match database.exchange(&connection, Effort::Small, query) {
+        Ok(rows) => rows,
+        Err(failure) if failure.is(&SqlState::UNDEFINED_TABLE) => return Ok(None),
+        Err(failure) if failure.is(&SqlState::UNDEFINED_COLUMN) => return Err(foreign()),
+        Err(failure) => return Err(database.error(&failure)),
+    };
+    let Some(row) = rows.last() else { return Ok(None) };
+    let format = row.try_get::<_, i32>("version").ok().and_then(|version| u32::try_from(version).ok());
+    let id = row.try_get::<_, &[u8]>("id").ok().and_then(|id| id.try_into().ok());
+    match (format, id) {
+        (Some(format @ 1..=FORMAT), Some(id)) => Ok(Some(Identity { id: StoreId(id), format })),
+        (Some(later @ 1..), _) if later > FORMAT => {
+            Err(unusable(format!("it has version {later}, which needs a later chatledger")))
+        }
+        _ => Err(foreign()),
+    }
 }
 
 /// Creates the tables in one transaction, unless another process is first.
@@ -48,28 +72,5 @@ fn create(database: &Database) -> Result<()> {
         end $create$"
     );
     let connection = database.connection()?;
-    database
-        .exchange(&connection, Effort::Small, connection.script(&script))
-        .map_err(|it| database.error(&it))
-}
-
-/// It tries until `patience` is over while the tables are in use, by a dump for one.
-fn migrate(database: &Database, patience: Duration) -> Result<()> {
-    /// Lets through the work that has queued up behind a try.
-    const PAUSE: Duration = Duration::from_millis(200);
-    let start = Instant::now();
-    let connection = database.connection()?;
-    loop {
-        let script = connection.script(migrate::postgres::SCRIPT);
-        let Err(failure) = database.exchange(&connection, Effort::Bulk, script) else { return Ok(()) };
-        match database.error(&failure) {
-            Error::Busy(_) if start.elapsed() < patience => std::thread::sleep(PAUSE),
-            error if failure.is(&SqlState::INSUFFICIENT_PRIVILEGE) => {
-                let reason =
-                    format!("only a role that owns its tables can migrate it to format {FORMAT}: {error}");
-                return Err(Error::Unusable { place: database.place.clone(), reason });
-            }
-            error => return Err(error),
-        }
-    }
+    database.on(&connection).run(Effort::Small, connection.script(&script))
 }

@@ -9,14 +9,14 @@ create table $.store (
 create sequence $.commits;
 
 -- The end of each conversation. A writer locks its row, compares the position and the head, and appends.
+-- The usual commit changes no indexed column, so the server updates the row within its page, and needs no vacuum for it.
 create table $.conversations (
     id           text collate "C" primary key,
     position     bigint      not null default 0,
     head         bytea,
-    -- Its own events follow position `base`, and are chained to `base_head`.
+    -- Its own events follow position `base`.
     parent       text collate "C",
     base         bigint      not null default 0,
-    base_head    bytea,
     erased       boolean     not null default false,
     commit       bigint      not null default 0,
     committed_at timestamptz not null default now(),
@@ -27,25 +27,34 @@ create table $.conversations (
     redaction    bigint      not null default 0,
     is_redacting boolean     not null default false,
     -- If the last commit held only upkeep, such as a label, the time of the last that held activity.
-    quiet_since  timestamptz
+    quiet_since  timestamptz,
+    -- The store from which `sync` brought the last commit.
+    copied_from  bytea,
+    -- The transaction of the last commit, and a bound up to 2,048 above it, which is indexed in its place.
+    xid          bigint      not null default 0,
+    xid_ceiling  bigint      not null default 0
 );
--- A row is in one of these two, so a commit updates only one.
-create index conversations_living on $.conversations (commit) where not erased and position > floor;
-create index conversations_gone on $.conversations (commit) where erased or position <= floor;
+create index conversations_changes on $.conversations (xid_ceiling);
+create index conversations_hashes on $.conversations (hashtext(id));
 create index conversations_removals on $.conversations (id) where erased or floor > 0 or redaction > 0;
 create index on $.conversations (parent) where parent is not null;
-create index on $.conversations (id) where is_redacting;
 
--- The evidence. A line is bytes, since jsonb would reorder its keys and refuse a NUL.
-create table $.events (
-    conversation  text collate "C" not null,
-    position      bigint not null,
-    head          bytea  not null,
-    line          bytea  not null,
-    -- For a tombstone, the head that it is chained to, since the line before it may be gone.
-    previous_head bytea,
-    primary key (conversation, position)
+-- The evidence: the lines from `first` to `last` of one conversation. The server never looks into a body.
+create table $.packed_blocks (
+    first        bigint  not null,
+    last         bigint  not null,
+    -- The transaction that committed the last line.
+    xid          bigint  not null,
+    line_bytes   bigint  not null,
+    conversation text collate "C" not null,
+    body         bytea   not null,
+    primary key (conversation, last)
 );
+-- A body is compressed already, or else short-lived.
+alter table $.packed_blocks alter body set storage external;
+
+-- A block for each append, until it is packed. It is a table of its own so that vacuuming it costs only what is recent.
+create table $.loose_blocks (like $.packed_blocks including all) with (toast_tuple_target = 8160);
 
 -- A view: the rows of `list`, with a hash of each label. A row is current while its conversation has that commit.
 -- The row with the empty ID is the catalog's cursor.

@@ -3,38 +3,37 @@
 //!
 //! ```text
 //! 1. begin; lock the conversations' rows, and read their ends        -> compare, here
-//! 2. insert the lines; advance the rows; commit
+//! 2. insert the blocks; advance the rows; commit
 //! ```
 //!
 //! The statements of a round trip are sent one behind the other, with no wait between them. If one fails, the server
 //! refuses the rest and turns the commit into a rollback.
 //!
 //! A conversation's row in `conversations` is its lock. A new conversation gets an empty row to lock, which is never
-//! committed as such, and which its own reads pass over. Since one transaction serves many conversations, it never waits for a row: it reports the
-//! conflict, and the committer goes on with the others. Not waiting also rules out deadlocks.
+//! committed as such, and which its own reads pass over. Since one transaction serves many conversations, it never waits
+//! for a row: it reports the conflict, and the committer goes on with the others. Not waiting also rules out deadlocks.
 
 use std::collections::HashMap;
 use std::sync::Arc;
-use std::time::Duration;
 
 use futures_util::future::join3;
 use tokio_postgres::Row;
 use tokio_postgres::error::SqlState;
 
-use super::announce::Announcer;
 use super::connection::millis;
-use super::database::{Database, Effort, Failure, Pooled};
-use super::lines::NewLines;
+use super::database::{Database, Effort, Failure};
+use super::insert::NewBlocks;
+use super::pool::Pooled;
 use super::write::{WriteError, Writer};
-use super::{extend, rows};
+use super::{Postgres, extend, removal, rows};
 use crate::error::{Error, Result};
 use crate::event::ConversationId;
 use crate::log::{self, Append, Conflict, Link};
 
-/// Gives the rows that it has locked. An insert cannot skip a row that another transaction is inserting, so the
-/// statement runs under a `lock_timeout` of next to nothing.
+/// Gives the rows that it has locked, and for a new one whether there are blocks under its ID. An insert cannot skip a
+/// row that another transaction is inserting, so the statement runs under a `lock_timeout` of next to nothing.
 const LOCK: &str = "
-    with existing as (select id, position, head from $.conversations where id = any($1) for update skip locked),
+    with existing as (select id, position, head from $.conversations where id = any($1) for no key update skip locked),
     created as (
         insert into $.conversations (id)
         select id from unnest($1::text[]) wanted (id)
@@ -42,12 +41,13 @@ const LOCK: &str = "
         on conflict do nothing
         returning id, position, head
     )
-    select * from existing union all select * from created";
+    select *, false as has_strays from existing
+    union all select *, exists (select from $.packed_blocks where conversation = id offset 0)
+        or exists (select from $.loose_blocks where conversation = id offset 0) from created";
 
 pub(super) struct Transaction<'a> {
+    log: &'a Postgres,
     database: &'a Database,
-    announcer: &'a Arc<Announcer>,
-    lock_timeout: Duration,
     /// `None` until the transaction has begun on the server, and after it has ended there.
     connection: Option<Arc<Pooled>>,
     /// Where each locked conversation ends.
@@ -55,31 +55,18 @@ pub(super) struct Transaction<'a> {
 }
 
 impl<'a> Transaction<'a> {
-    pub fn new(database: &'a Database, announcer: &'a Arc<Announcer>, lock_timeout: Duration) -> Self {
-        Self { database, announcer, lock_timeout, connection: None, locked: HashMap::new() }
-    }
-
-    /// Whatever the server's defaults, a commit is durable, and a frozen process does not keep its locks for ever.
-    fn begin(&self) -> String {
-        format!(
-            "begin isolation level read committed;
-            set local idle_in_transaction_session_timeout = {};
-            select set_config('synchronous_commit', 'on', true) where current_setting('synchronous_commit') = 'off';",
-            millis(self.database.deadline(Effort::Small))
-        )
+    pub fn new(log: &'a Postgres) -> Self {
+        Self { log, database: &log.database, connection: None, locked: HashMap::new() }
     }
 
     /// Takes the short way if it is open, and gives whether that has committed the appends.
-    fn try_extend(&self, appends: &[Append], new: &NewLines<'_>) -> Result<bool> {
-        if self.connection.is_some() || !appends.iter().all(extend::only_extends) {
+    fn try_extend(&self, appends: &[Append], new: &NewBlocks) -> Result<bool> {
+        let is_open = self.connection.is_none() && !new.loose.is_empty() && new.packed.is_empty();
+        if !is_open || !appends.iter().all(extend::only_extends) {
             return Ok(false);
         }
         let connection = self.database.connection()?;
-        if new.are_worth_copying(&connection) {
-            return Ok(false);
-        }
-        let begin = || format!("{} set local lock_timeout = {};", self.begin(), millis(self.lock_timeout));
-        let commit = extend::try_commit(&connection, begin, appends, new);
+        let commit = extend::try_commit(&connection, || self.database.begin(), appends, &new.loose);
         self.database
             .exchange(&connection, new.effort(), commit)
             .map_err(|failure| self.commit_error(&failure))
@@ -90,12 +77,12 @@ impl<'a> Transaction<'a> {
     fn try_lock(&mut self, conversations: &[&ConversationId]) -> Result<bool> {
         let (connection, begin) = match self.connection.take() {
             Some(connection) => (connection, String::new()),
-            None => (self.database.connection_for_transaction()?, self.begin()),
+            None => (self.database.connection_for_transaction()?, self.database.begin()),
         };
         let connection = &**self.connection.insert(connection);
         let impatient = format!("{begin} set local lock_timeout = 2");
         // Writing and committing take short-lived locks of the server's own, which are worth waiting for.
-        let patient = format!("set local lock_timeout = {}", millis(self.lock_timeout));
+        let patient = format!("set local lock_timeout = {}", millis(self.database.lock_timeout));
         let ids = Vec::from_iter(conversations.iter().map(|id| id.as_str()));
         let work = async {
             connection.prepare(LOCK).await?;
@@ -128,6 +115,9 @@ impl<'a> Transaction<'a> {
     }
 
     fn end_of(&self, row: &Row) -> Result<(ConversationId, Link)> {
+        if matches!(row.try_get("has_strays"), Ok(true)) {
+            return Err(self.stray_blocks());
+        }
         match (rows::conversation(row, "id"), rows::number(row, "position"), rows::head(row, "head")) {
             (Some(id), Some(0), None) => Ok((id, Link::default())),
             (Some(id), Some(position), Some(head)) => Ok((id, Link { position: position.into(), head })),
@@ -176,10 +166,27 @@ impl<'a> Transaction<'a> {
         Ok(conflicts)
     }
 
+    /// A removal needs its conversations to itself, while a writer shares them with the packer.
+    fn lock_out_the_packer(&self, connection: &Pooled, appends: &[Append]) -> Result<Vec<Conflict>> {
+        let removing = appends.iter().filter(|append| !append.is_empty() && append.removes_text());
+        let removing = Vec::from_iter(removing.map(|append| &append.conversation));
+        if removing.is_empty() {
+            return Ok(Vec::new());
+        }
+        let locked =
+            removal::try_lock(self.database.on(connection), rows::column(&removing, |id| id.as_str()))?;
+        Ok(removing.into_iter().filter(|id| !locked.contains(*id)).cloned().map(Conflict::Locked).collect())
+    }
+
+    fn stray_blocks(&self) -> Error {
+        self.database
+            .damaged_blocks("no row of `conversations` accounts for some; `verify` names them")
+            .into()
+    }
+
     fn commit_error(&self, failure: &Failure) -> Error {
         if failure.is(&SqlState::UNIQUE_VIOLATION) {
-            let reason = "`events` has lines that no row accounts for; `verify` names their conversation";
-            return self.database.damage("conversations", reason).into();
+            return self.stray_blocks();
         }
         let error = self.database.error(failure);
         if failure.is_refusal() { error } else { Error::OutcomeUnknown(error.to_string().into()) }
@@ -187,13 +194,16 @@ impl<'a> Transaction<'a> {
 
     fn roll_back(&mut self) {
         self.locked.clear();
-        let Some(connection) = self.connection.take() else { return };
-        // Closing the connection rolls back just as well.
-        if connection.is_usable()
-            && self.database.exchange(&connection, Effort::Small, connection.script("rollback")).is_err()
-        {
-            connection.spoil();
+        if let Some(connection) = self.connection.take() {
+            self.database.on(&connection).roll_back();
         }
+    }
+
+    fn committed(&mut self, appends: &[Append], new: &NewBlocks) {
+        self.connection = None;
+        self.locked.clear();
+        self.log.announcer.announce(appends);
+        self.log.packer.note(new.loose.iter().map(|block| block.line_bytes).sum());
     }
 }
 
@@ -202,32 +212,35 @@ impl log::Transaction for Transaction<'_> {
         if self.connection.as_ref().is_some_and(|connection| !connection.is_usable()) {
             self.roll_back();
         }
-        let new = NewLines::of(appends);
+        let new = NewBlocks::of(appends);
         if self.try_extend(appends, &new)? {
-            self.announcer.announce(self.database, appends);
+            self.committed(appends, &new);
             return Ok(Vec::new());
         }
         let conflicts = self.lock_and_compare(appends)?;
         if !conflicts.is_empty() || appends.iter().all(Append::is_empty) {
             return Ok(conflicts);
         }
-        let Some(connection) = &self.connection else {
+        let Some(connection) = self.connection.clone() else {
             unreachable!("rows are locked outside a transaction")
         };
-        let writer = Writer { database: self.database, connection, locked: &self.locked };
-        match writer.write(appends, &new) {
-            Ok(()) => {
-                self.connection = None;
-                self.locked.clear();
-                self.announcer.announce(self.database, appends);
-                Ok(Vec::new())
-            }
-            Err(WriteError::Refused(error)) => Err(error),
-            Err(WriteError::Failed(failure)) => {
-                self.roll_back();
-                Err(self.commit_error(&failure))
-            }
+        let conflicts = self.lock_out_the_packer(&connection, appends).inspect_err(|_| self.roll_back())?;
+        if !conflicts.is_empty() {
+            return Ok(conflicts);
         }
+        let statements = self.database.on(&connection);
+        let writer = Writer { statements, locked: &self.locked, withdrawal: self.log.settings.withdrawal };
+        let error = match writer.write(appends, &new) {
+            Ok(()) => {
+                self.committed(appends, &new);
+                return Ok(Vec::new());
+            }
+            Err(WriteError::Refused(error)) => return Err(error),
+            Err(WriteError::Aborted(error)) => error,
+            Err(WriteError::Failed(failure)) => self.commit_error(&failure),
+        };
+        self.roll_back();
+        Err(error)
     }
 }
 

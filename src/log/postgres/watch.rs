@@ -4,8 +4,10 @@
 //! its caller compares the conversations that it follows. Through a pooler it cannot listen, and says so more often.
 
 use std::io::ErrorKind;
-use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
 use std::time::{Duration, Instant};
+
+use tokio::sync::mpsc::{self, UnboundedReceiver};
+use tokio::time::timeout;
 
 use super::connection::Connection;
 use super::database::{Database, Effort};
@@ -20,30 +22,22 @@ const MOMENT: Duration = Duration::from_millis(50);
 
 pub(super) struct Listener<'a> {
     database: &'a Database,
-    _connection: Connection,
-    payloads: Receiver<String>,
+    connection: Connection,
+    payloads: UnboundedReceiver<String>,
     compare_interval: Duration,
     last_compared: Instant,
 }
 
 impl<'a> Listener<'a> {
     pub fn start(database: &'a Database, channel: &str) -> Result<Self> {
-        let (sender, payloads) = mpsc::channel();
-        let connection = database.listener(sender)?;
+        let (sender, payloads) = mpsc::unbounded_channel();
+        let connection = database.connect(Some(sender))?;
         let mut compare_interval = COMPARE_INTERVAL_THROUGH_POOLER;
         if connection.is_direct {
-            database
-                .exchange(&connection, Effort::Small, connection.script(&format!("listen {channel}")))
-                .map_err(|failure| database.error(&failure))?;
+            database.on(&connection).run(Effort::Small, connection.script(&format!("listen {channel}")))?;
             compare_interval = COMPARE_INTERVAL;
         }
-        Ok(Self {
-            database,
-            _connection: connection,
-            payloads,
-            compare_interval,
-            last_compared: Instant::now(),
-        })
+        Ok(Self { database, connection, payloads, compare_interval, last_compared: Instant::now() })
     }
 }
 
@@ -59,15 +53,16 @@ impl Watch for Listener<'_> {
             self.last_compared = Instant::now();
             return Ok(Changes::Unknown);
         }
-        let first = match self.payloads.recv_timeout(MOMENT) {
-            Ok(payload) => Some(payload),
-            Err(RecvTimeoutError::Timeout) => None,
-            Err(RecvTimeoutError::Disconnected) => {
+        let wait = async { timeout(MOMENT, self.payloads.recv()).await };
+        let first = match self.connection.reactor.block_on(wait) {
+            Ok(Ok(Some(payload))) => Some(payload),
+            Ok(Err(_)) => None,
+            Ok(Ok(None)) | Err(_) => {
                 let reason = "the connection that listens for commits was lost".into();
                 return Err(self.database.io_error(ErrorKind::ConnectionReset, reason));
             }
         };
-        let payloads = first.into_iter().chain(self.payloads.try_iter());
+        let payloads = first.into_iter().chain(std::iter::from_fn(|| self.payloads.try_recv().ok()));
         Ok(Changes::Written(payloads.filter_map(|payload| parse(&payload)).collect()))
     }
 }

@@ -47,6 +47,12 @@ pub(crate) enum CatalogHome {
     Postgres(crate::log::postgres::Postgres),
 }
 
+#[cfg(feature = "postgres")]
+impl CatalogHome {
+    /// What the catalog asks the log in PostgreSQL to run with each removal.
+    pub const WITHDRAWAL: &str = postgres::WITHDRAWAL;
+}
+
 pub(crate) struct Catalog {
     views: Arc<Views>,
     home: CatalogHome,

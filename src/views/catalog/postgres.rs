@@ -3,16 +3,16 @@
 //! A row names the commit that it was made for, and is current exactly while its conversation has that commit, after a
 //! failover too. Stale rows are made again as a list passes them.
 //!
-//! A list must not miss a conversation whose row is stale. The *cursor* spares it a look at each of them: up to that
-//! commit none is stale, so the table's own indexes find all. It is the row with the empty ID, and so goes if somebody
-//! empties the table.
+//! A list must not miss a conversation whose row is stale. The *cursor* spares it a look at each of them. It is a
+//! [`Snapshot`], and no conversation whose last commit it sees is stale, so the table's own indexes find all those. It
+//! is kept in the row with the empty ID, and so goes if somebody empties the table, and goes back in a failover.
 
 use std::collections::{HashSet, VecDeque};
 
 use super::select::{self, Candidate};
 use crate::error::Result;
 use crate::event::ConversationId;
-use crate::log::postgres::{Effort, Postgres, bigint};
+use crate::log::postgres::{Effort, FUTURE, Postgres, Snapshot, bigint, id_pattern};
 use crate::log::{Commit, Tip, bytes};
 use crate::projection::{Projection, Summary};
 use crate::views::directory::Views;
@@ -20,45 +20,47 @@ use crate::views::feed::Reading;
 use crate::views::listing::{Listing, Query, Rank};
 
 const MOST_ROWS_PER_QUERY: usize = 512;
-/// A list looks at each conversation that these have written, which is cheaper than moving the cursor.
-const MOST_UNLISTED_COMMITS: u64 = 64;
+/// A list looks at each of so many conversations that the cursor has not seen, which is cheaper than moving it.
+const MOST_UNSEEN: usize = 64;
 /// A list also makes this many rows that it has no use for, since the cursor cannot pass them otherwise.
-const ROWS_MADE_AHEAD: i64 = 64;
+const ROWS_MADE_AHEAD: usize = 64;
+
+/// A row holds text, so it goes in the transaction that removes any from its conversation.
+pub(super) const WITHDRAWAL: &str = "delete from $.listings where conversation = any($1)";
+
+const CURSOR: &str = "select {snapshot}, (select listing from $.listings where conversation = '') as cursor";
+const MOVE_CURSOR: &str = "
+    insert into $.listings (conversation, labels, listing, active_at, commit) values ('', '{}', $1, 0, 0)
+    on conflict (conversation) do update set listing = excluded.listing";
 
 /// The conversations that have no current row.
-macro_rules! stale {
-    () => {
-        "$.conversations c where not erased and position > floor
-          and c.commit > (select coalesce(max(commit), 0) from $.listings where conversation = '')
-          and not exists (select from $.listings l where l.conversation = c.id and l.commit = c.commit)"
-    };
+fn stale(cursor: &Snapshot) -> String {
+    format!(
+        "$.conversations c where not erased and position > floor and {}
+          and not exists (select from $.listings l where l.conversation = c.id and l.commit = c.commit)",
+        cursor.changed()
+    )
 }
 
-/// Up to `$1` conversations by falling rank: those below `($2, $3)` that have no current row, at their ceilings, and
-/// those below `($4, $5)` that have one which meets the condition.
-macro_rules! candidates {
-    ($condition:literal) => {
-        concat!(
-            "(select * from (
-                select {tip}, null::bytea as listing,
-                    (extract(epoch from coalesce(c.quiet_since, c.committed_at)) * 1000)::bigint as active_at
-                from ",
-            stale!(),
-            ") s where (active_at, commit) < ($2, $3) order by active_at desc, commit desc limit $1)
-            union all
-            (select {tip}, l.listing, l.active_at
-             from $.listings l join $.conversations c on c.id = l.conversation and c.commit = l.commit
-             where not erased and position > floor and (l.active_at, l.commit) < ($4, $5) ",
-            $condition,
-            " order by l.active_at desc, l.commit desc limit $1)
-            order by active_at desc, commit desc limit $1"
-        )
-    };
+/// Up to `$1` conversations whose IDs are like `$7`, by falling rank: those below `($2, $3)` that have no current row, at
+/// their ceilings, and those below `($4, $5)` that have one with the labels `$6`.
+fn candidates(cursor: &Snapshot) -> String {
+    format!(
+        "(select * from (
+            select {{tip}}, null::bytea as listing,
+                (extract(epoch from coalesce(c.quiet_since, c.committed_at)) * 1000)::bigint as active_at
+            from {} and c.id like $7
+        ) s where (active_at, commit) < ($2, $3) order by active_at desc, commit desc limit $1)
+        union all
+        (select {{tip}}, l.listing, l.active_at
+         from $.listings l join $.conversations c on c.id = l.conversation and c.commit = l.commit
+         where not erased and position > floor and (l.active_at, l.commit) < ($4, $5)
+           and ($6 = '{{}}' or l.labels @> $6) and l.conversation like $7
+         order by l.active_at desc, l.commit desc limit $1)
+        order by active_at desc, commit desc limit $1",
+        stale(cursor)
+    )
 }
-
-const CANDIDATES: &str = candidates!("");
-const LABELLED_CANDIDATES: &str = candidates!("and l.labels @> $6");
-const FIRST_STALE: &str = concat!("select {tip} from ", stale!(), " order by c.commit limit $1");
 
 /// A conversation that is being written, or whose head has changed, is passed over. The lock keeps a row from coming
 /// in behind the removal of its text.
@@ -70,20 +72,6 @@ const KEEP: &str = "
     order by c.id for share of c skip locked
     on conflict (conversation) do update
     set labels = excluded.labels, listing = excluded.listing, active_at = excluded.active_at, commit = excluded.commit";
-
-/// The last commit that shows, if the cursor is more than `$1` behind it.
-const FAR_AHEAD: &str = "
-    select max(commit) from $.conversations where not erased and position > floor
-    having max(commit) > $1 + (select coalesce(max(commit), 0) from $.listings where conversation = '')";
-
-/// Moves the cursor up to the first stale row, or else to `$1`.
-const ADVANCE: &str = concat!(
-    "insert into $.listings as old (conversation, labels, listing, active_at, commit)
-    select '', '{}', '', 0, least($1, (select c.commit - 1 from ",
-    stale!(),
-    " order by c.commit limit 1))
-    on conflict (conversation) do update set commit = greatest(old.commit, excluded.commit)"
-);
 
 const DROP_CURSOR: &str = "delete from $.listings where conversation = ''";
 
@@ -108,6 +96,15 @@ struct Row {
     listing: Option<Listing>,
 }
 
+/// What all pages of one list have in common.
+struct Filter {
+    sql: String,
+    labels: Vec<i64>,
+    /// A pattern for `like`.
+    ids: String,
+    end: Rank,
+}
+
 fn encode(listing: &Listing) -> Vec<u8> {
     bytes::with_crc(bytes::encode(&(Summary::VERSION, select::to_json(listing))))
 }
@@ -119,7 +116,8 @@ fn decode(stored: &[u8], commit: Commit) -> Option<Listing> {
 
 impl SharedTable<'_> {
     pub fn list(&self, query: &Query) -> Result<Vec<Listing>> {
-        let candidates = self.rows(query)?.map(|row| {
+        let cursor = self.cursor()?;
+        let candidates = self.rows(query, &cursor)?.map(|row| {
             let Row { conversation, tip, rank, listing } = row?;
             Ok(listing.map_or(Candidate::Stale(conversation, tip, rank), Candidate::Stored))
         });
@@ -131,8 +129,10 @@ impl SharedTable<'_> {
             }
         });
         self.keep(&made);
+        // A scope finds its stale rows by their IDs, and must not pay for making those of others.
         if !self.views.read_only
-            && let Err(error) = self.advance_cursor()
+            && query.scope.is_whole_store()
+            && let Err(error) = self.advance(&cursor)
         {
             (self.views.warn)(&format!(
                 "the catalog's cursor could not be moved, so lists are slower: {error}"
@@ -141,21 +141,50 @@ impl SharedTable<'_> {
         listings
     }
 
-    /// Commits become visible out of order, so the cursor passes only numbers whose transactions have ended.
-    fn advance_cursor(&self) -> Result<()> {
-        let ahead = self.log.query(Effort::Small, FAR_AHEAD, &[&bigint(MOST_UNLISTED_COMMITS)])?;
-        if let Some(Ok(last)) = ahead.first().map(|row| row.try_get::<_, i64>(0))
-            && self.log.await_commits()?
+    /// One that is missing, or that came with a dump of another table, sees nothing.
+    fn cursor(&self) -> Result<Snapshot> {
+        let rows = self.log.query(Effort::Small, CURSOR, &[])?;
+        let cursor = rows.first().and_then(|row| {
+            let stored: Snapshot = bytes::decode(bytes::checked(row.try_get("cursor").ok()?)?)?;
+            Snapshot::from_row(row)?.is_of_the_same_table(&stored).then_some(stored)
+        });
+        Ok(cursor.unwrap_or_default())
+    }
+
+    /// If the cursor is far behind, moves it up to the first transaction that has a stale conversation.
+    fn advance(&self, cursor: &Snapshot) -> Result<()> {
+        let query = |sql: String| self.log.query_unprepared(Effort::Bulk, &sql, &[]);
+        let unseen = cursor.changed();
+        if query(format!("select from $.conversations c where {unseen} offset {MOST_UNSEEN} limit 1"))?
+            .is_empty()
         {
-            let mut made = Vec::new();
-            for row in self.log.query(Effort::Bulk, FIRST_STALE, &[&ROWS_MADE_AHEAD])? {
-                let (conversation, tip) = self.log.tip_of(&row)?;
-                if let Reading::Read(listing) = select::make_row(self.views, &conversation, &tip)? {
-                    made.push((listing, tip));
-                }
+            return Ok(());
+        }
+        let stale = stale(cursor);
+        let mut made = Vec::new();
+        for row in
+            query(format!("select {{tip}} from {stale} order by c.xid_ceiling limit {ROWS_MADE_AHEAD}"))?
+        {
+            let (conversation, tip) = self.log.tip_of(&row)?;
+            if let Reading::Read(listing) = select::make_row(self.views, &conversation, &tip)? {
+                made.push((listing, tip));
             }
-            self.keep(&made);
-            self.log.query(Effort::Bulk, ADVANCE, &[&last])?;
+        }
+        self.keep(&made);
+
+        // A foreign ID that lies in the future is not taken for a change, so only a cursor that sees nothing finds it.
+        let first_stale =
+            format!("select min(case when c.xid < {FUTURE} then c.xid else 0 end) from {stale}");
+        for row in query(format!("select {{snapshot}}, ({first_stale}) as first_stale"))? {
+            let Some(mut next) = Snapshot::from_row(&row) else { continue };
+            if let Ok(xid) = row.try_get::<_, i64>("first_stale") {
+                next.stop_before(xid.try_into().unwrap_or_default());
+            }
+            self.log.query(
+                Effort::Small,
+                MOVE_CURSOR,
+                &[&bytes::with_crc(bytes::encode(&next)).as_slice()],
+            )?;
         }
         Ok(())
     }
@@ -173,7 +202,7 @@ impl SharedTable<'_> {
 
     pub fn false_rows(&self) -> Result<Vec<ConversationId>> {
         let mut false_rows = Vec::new();
-        for row in self.rows(&Query::new())? {
+        for row in self.rows(&Query::new(), &self.cursor()?)? {
             let Row { conversation, tip, rank, listing: Some(listing) } = row? else { continue };
             let is_its_own = listing.conversation_id == conversation
                 && listing.position == tip.end.position
@@ -186,16 +215,20 @@ impl SharedTable<'_> {
     }
 
     /// By falling rank. The first page is as long as the query's limit, and each further one twice the last.
-    fn rows(&self, query: &Query) -> Result<impl Iterator<Item = Result<Row>>> {
-        let labels = Vec::from_iter(select::wanted_hashes(query).into_iter().map(u64::cast_signed));
-        let end = query.ranks()?.end;
+    fn rows(&self, query: &Query, cursor: &Snapshot) -> Result<impl Iterator<Item = Result<Row>>> {
+        let filter = Filter {
+            sql: candidates(cursor),
+            labels: select::wanted_hashes(query).into_iter().map(u64::cast_signed).collect(),
+            ids: id_pattern(query.scope.prefix()),
+            end: query.ranks()?.end,
+        };
         // One more shows that no other outranks a row that had to be made.
         let mut count = query.limit.unwrap_or(usize::MAX).min(MOST_ROWS_PER_QUERY - 1) + 1;
         let mut next_below = Some(Rank::HIGHEST);
         let mut page = VecDeque::new();
         let rows = std::iter::from_fn(move || {
             if page.is_empty() {
-                page = match self.page(&labels, next_below.take()?, end, count) {
+                page = match self.page(&filter, next_below.take()?, count) {
                     Ok(page) => page,
                     Err(error) => return Some(Err(error)),
                 };
@@ -210,23 +243,15 @@ impl SharedTable<'_> {
     }
 
     /// A stale conversation may turn out to rank below the query's `end`, so only current rows are held to that.
-    fn page(&self, labels: &[i64], below: Rank, end: Rank, count: usize) -> Result<VecDeque<Row>> {
+    fn page(&self, filter: &Filter, below: Rank, count: usize) -> Result<VecDeque<Row>> {
         let [(stale_millis, stale_commit), (millis, commit)] =
-            [below, below.min(end)].map(|rank| (rank.millis, bigint(rank.commit.0)));
+            [below, below.min(filter.end)].map(|rank| (rank.millis, bigint(rank.commit.0)));
         let count = bigint(count as u64);
-        let found = if labels.is_empty() {
-            self.log.query(
-                Effort::Small,
-                CANDIDATES,
-                &[&count, &stale_millis, &stale_commit, &millis, &commit],
-            )?
-        } else {
-            self.log.query(
-                Effort::Small,
-                LABELLED_CANDIDATES,
-                &[&count, &stale_millis, &stale_commit, &millis, &commit, &labels],
-            )?
-        };
+        let found = self.log.query_unprepared(
+            Effort::Small,
+            &filter.sql,
+            &[&count, &stale_millis, &stale_commit, &millis, &commit, &filter.labels, &filter.ids],
+        )?;
         let mut page = VecDeque::new();
         for row in found {
             let (conversation, tip) = self.log.tip_of(&row)?;

@@ -18,9 +18,9 @@ use std::hash::{BuildHasher, RandomState};
 use std::net::IpAddr;
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
-use std::sync::mpsc::Sender;
 use std::time::Duration;
 
+use tokio::sync::mpsc::UnboundedSender;
 use tokio::task::JoinHandle;
 use tokio::time::timeout;
 use tokio_postgres::config::{ChannelBinding, SslMode, SslNegotiation};
@@ -32,6 +32,7 @@ use self::server::Server;
 use self::settings::{Environment, Settings};
 use self::tls::Mode;
 
+const OLDEST_SERVER: u32 = 12;
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 const QUERY_TIMEOUT: Duration = Duration::from_secs(30);
 const KEEPALIVE_IDLE: Duration = Duration::from_secs(10);
@@ -56,9 +57,11 @@ pub(super) struct Connector {
     suitable_if: Option<&'static str>,
 }
 
-/// An open connection. Dropping it closes the socket at once, even if the server has stopped answering.
+/// An open connection. Closing it does not wait for the server, which may have stopped answering.
 pub(super) struct Session {
     pub client: Client,
+    /// The server's, such as `15.4 (Debian)`.
+    version: String,
     /// Moves the bytes between the client and the socket.
     driver: JoinHandle<()>,
 }
@@ -133,7 +136,7 @@ impl Connector {
 
     /// Tries each address of each server, each within the time limit. The payloads of the notifications that the
     /// session receives go to `notifications`.
-    pub async fn connect(&self, notifications: Option<Sender<String>>) -> Result<Session, String> {
+    pub async fn connect(&self, notifications: Option<UnboundedSender<String>>) -> Result<Session, String> {
         let first = self.last_reached.load(Relaxed);
         let mut failures = Vec::new();
         for index in (first..self.servers.len()).chain(0..first) {
@@ -153,7 +156,7 @@ impl Connector {
     async fn connect_to_server(
         &self,
         server: &Server,
-        notifications: &Option<Sender<String>>,
+        notifications: &Option<UnboundedSender<String>>,
     ) -> Result<Session, String> {
         let mut config = self.config.clone();
         config.host(&server.host).port(server.port);
@@ -208,7 +211,7 @@ impl Connector {
         &self,
         mut config: Config,
         server: &Server,
-        notifications: &Option<Sender<String>>,
+        notifications: &Option<UnboundedSender<String>>,
     ) -> Result<Session, String> {
         let (first_way, second_way) = match self.mode {
             _ if server.is_socket() => (SslMode::Disable, None),
@@ -225,6 +228,10 @@ impl Connector {
             }
             (Err(error), _) => return Err(describe(&error)),
         };
+        let major = session.version.split('.').next().and_then(|major| major.parse::<u32>().ok());
+        if let Some(major) = major.filter(|major| *major < OLDEST_SERVER) {
+            return Err(format!("it is PostgreSQL {major}, and chatledger needs {OLDEST_SERVER} or later"));
+        }
         if let Some(condition) = self.suitable_if {
             let rows = session.client.query_typed(&format!("select where {condition}"), &[]).await;
             if rows.map_err(|error| describe(&error))?.is_empty() {
@@ -237,10 +244,11 @@ impl Connector {
     async fn open(
         &self,
         config: &Config,
-        notifications: &Option<Sender<String>>,
+        notifications: &Option<UnboundedSender<String>>,
     ) -> Result<Session, tokio_postgres::Error> {
         let (client, mut connection) = config.connect(self.tls.clone()).await?;
         let notifications = notifications.clone();
+        let version = connection.parameter("server_version").unwrap_or_default().to_owned();
         // An error ends the task, and the client then fails each call.
         let driver = tokio::spawn(async move {
             while let Some(Ok(message)) =
@@ -253,7 +261,7 @@ impl Connector {
                 }
             }
         });
-        Ok(Session { client, driver })
+        Ok(Session { client, version, driver })
     }
 }
 

@@ -1,13 +1,17 @@
 //! What only a store in PostgreSQL meets. `.ci/with-postgres` starts the server that these tests need.
 #![cfg(feature = "cli")]
 
-#[path = "common/binary.rs"]
+#[path = "../common/binary.rs"]
 mod binary;
-#[path = "common/build.rs"]
+#[path = "../common/build.rs"]
 mod build;
-#[path = "common/cluster.rs"]
+#[path = "../common/cluster.rs"]
 mod cluster;
+mod migration;
+mod packing;
+mod snapshots;
 
+use std::collections::BTreeSet;
 use std::process::Command;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{RwLock, RwLockReadGuard};
@@ -16,7 +20,9 @@ use std::time::Duration;
 
 use binary::*;
 use build::*;
-use chatledger::{Erasure, Error, Event, Meta, OnRefusal, Options, Query, Redact, Search, Store, Uuid};
+use chatledger::{
+    ConversationId, Erasure, Error, Event, Meta, OnRefusal, Options, Query, Redact, Search, Store, Uuid,
+};
 use cluster::{Cluster, Pooler, Relay, Sql, setting};
 use tempfile::TempDir;
 
@@ -51,6 +57,62 @@ impl Site {
         sql.run(&format!(r#"set search_path = "{schema}""#));
         sql
     }
+
+    /// The blocks of a table, or of `blocks` for both, such as `c1-3 c4 d1`.
+    fn blocks(&self, table: &str) -> String {
+        let query = format!(
+            "with blocks as (table packed_blocks union all table loose_blocks)
+            select conversation || first || case when last > first then '-' || last else '' end from {table}
+            order by conversation, first"
+        );
+        self.sql().run(&query).join(" ")
+    }
+
+    /// The conversations that `verify` names.
+    fn damaged(&self) -> Vec<ConversationId> {
+        let problems = self.open(tiny()).audit().verify().unwrap().problems;
+        let named = BTreeSet::from_iter(problems.into_iter().flat_map(|it| it.conversation_id));
+        named.into_iter().collect()
+    }
+}
+
+/// Stops other sessions in the middle of their work, through a trigger that waits for this one.
+struct Gate(Sql);
+
+impl Gate {
+    /// `event` is the middle of a `create trigger`.
+    fn close(sql: Sql, event: &str) -> Self {
+        sql.run(&format!(
+            "create table gate ();
+            create function wait() returns trigger language plpgsql set search_path from current
+                as $$ begin lock gate; return null; end $$;
+            create trigger wait {event} execute function wait()"
+        ));
+        sql.run("begin; lock gate");
+        Self(sql)
+    }
+
+    fn await_arrival(&self) {
+        let waiting = "select count(*) from pg_locks where relation = 'gate'::regclass and not granted";
+        wait_until(|| self.0.run(waiting) == ["1"]);
+    }
+
+    /// It returns when the session that was stopped has ended its transaction.
+    fn open(self) {
+        self.0.run("rollback");
+        self.0.run("drop function wait cascade; drop table gate");
+    }
+}
+
+#[track_caller]
+fn wait_until(mut condition: impl FnMut() -> bool) {
+    for _ in 0..3000 {
+        if condition() {
+            return;
+        }
+        thread::sleep(Duration::from_millis(20));
+    }
+    panic!("it did not happen within a minute");
 }
 
 #[test]
@@ -164,7 +226,7 @@ fn a_locked_row_holds_up_only_its_own_conversation() {
     other.run("begin; select from conversations for update");
     let impatient = site.open(Store::options().lock_timeout(Duration::from_millis(100)));
     assert!(matches!(impatient.append(say("old", "Too late")), Err(Error::Busy(_))));
-    other.run("rollback; begin; lock events in share mode");
+    other.run("rollback; begin; lock loose_blocks in share mode");
     for count in [1, 2] {
         let events = Vec::from_iter((0..count).map(|_| say("old", "Too late")));
         assert!(matches!(impatient.submit(events, OnRefusal::Stop).wait(), Err(Error::Busy(_))));
@@ -201,6 +263,7 @@ fn two_stores_race_and_follow_through_a_pooler_and_leave_nothing_in_its_session(
 
     add(&a, &turn("bulk", 1200));
     a.conversation("c").unwrap().fork("f").unwrap();
+    b.compact().unwrap();
     b.delete(&[id("d")]).unwrap();
     a.redact(&Redact::secrets(["the other store"])).unwrap();
     assert_eq!(b.list(&Query::new()).unwrap().len(), 3);
@@ -208,7 +271,7 @@ fn two_stores_race_and_follow_through_a_pooler_and_leave_nothing_in_its_session(
     assert_verifies(&b);
 
     let left_behind = "select name from pg_prepared_statements union all select pg_listening_channels()
-        union all select name from pg_settings where name in ('lock_timeout', 'jit') and source = 'session'";
+        union all select name from pg_settings where name in ('lock_timeout', 'jit', 'enable_seqscan') and source = 'session'";
     assert_eq!(Sql::connect(&pooler.url).run(left_behind), [""; 0]);
 }
 
@@ -226,7 +289,7 @@ fn each_kind_of_commit_is_synchronous_and_keeps_count_whatever_the_defaults() {
             assert current_setting('transaction_isolation') = 'read committed';
             return null;
         end $$;
-        create constraint trigger at_commit after insert on events initially deferred
+        create constraint trigger at_commit after update on conversations initially deferred
             for each row execute function check_settings()",
     );
     let commits = [
@@ -242,7 +305,9 @@ fn each_kind_of_commit_is_synchronous_and_keeps_count_whatever_the_defaults() {
         assert_verifies(&store);
     }
     let miscounted = "select id from conversations
-        where line_bytes <> (select sum(octet_length(line) + 1) from events where conversation = id)";
+        where line_bytes <> (
+            select sum(line_bytes) from (table packed_blocks union all table loose_blocks) b where conversation = id
+        )";
     assert_eq!(sql.run(miscounted), [""; 0]);
 }
 
@@ -276,10 +341,7 @@ fn a_store_that_is_dropped_closes_its_connections() {
     add(&store, &[say("c", "Hi")]);
     assert!(is_connected());
     drop(store);
-    assert!((0..100).any(|_| {
-        thread::sleep(Duration::from_millis(50));
-        !is_connected()
-    }));
+    wait_until(|| !is_connected());
 }
 
 /// A backend that stops answering still acknowledges packets, so the committer used to wait on it for ever.
@@ -318,15 +380,15 @@ fn an_erasure_leaves_only_the_tombstone_in_the_tables() {
     let sql = site.sql();
     let holders = || {
         sql.run(
-            "select conversation from events where position('hunter2'::bytea in line) > 0
+            "select distinct conversation from loose_blocks where position('hunter2'::bytea in body) > 0
             union all select conversation from listings where position('hunter2'::bytea in listing) > 0 order by 1",
         )
     };
-    assert_eq!(holders(), ["c", "c", "c", "d"]);
+    assert_eq!(holders(), ["c", "c", "d"]);
 
     store.erase(&[id("c")], &Erasure::new().with_forks(true)).unwrap();
     assert_eq!(holders(), [""; 0]);
-    assert_eq!(sql.run("select conversation || position from events order by 1"), ["c3", "d4", "kept1"]);
+    assert_eq!(site.blocks("blocks"), "c3 d4 kept1");
     assert_eq!(sql.run("select conversation from listings"), ["kept"]);
 }
 
@@ -336,14 +398,14 @@ fn a_deletion_frees_each_line_when_no_fork_needs_it() {
     let site = Site::new();
     let store = site.open(tiny());
     let sql = site.sql();
-    let rows = || sql.run("select conversation || position from events order by 1").join(" ");
+    let rows = || site.blocks("blocks");
     let chat = store.conversation("c").unwrap();
     add(&store, &["One", "Two", "Three"].map(|text| say("c", text)));
     let fork = chat.at(2).fork("f").unwrap();
     store.list(&Query::new()).unwrap();
 
     chat.delete().unwrap();
-    assert_eq!(rows(), "c1 c2 c4 f3");
+    assert_eq!(rows(), "c1-2 c4 f3");
     assert_eq!(sql.run("select conversation from listings"), ["f"]);
     chat.user("Anew").unwrap();
     assert_eq!([&chat, &fork].map(|it| it.transcript().all().unwrap().len()), [1, 2]);
@@ -376,8 +438,8 @@ fn a_redaction_reaches_every_row_and_every_machine() {
     assert!(is_cached());
 
     store.redact(&Redact::secrets(["zq7hunter2"])).unwrap();
-    let holders = "select conversation from events where position('hunter2'::bytea in line) > 0
-        union all select conversation from listings where position('hunter2'::bytea in listing) > 0";
+    // No block can hide from the reads below, since the audit would name one that overlaps another.
+    let holders = "select conversation from listings where position('hunter2'::bytea in listing) > 0";
     assert_eq!(site.sql().run(holders), [""; 0]);
     let shown = format!("{:?}{:?}", other.list(&Query::new()).unwrap(), lines(&other, "f"));
     assert!(!shown.contains("hunter2"));
@@ -390,53 +452,6 @@ fn a_redaction_reaches_every_row_and_every_machine() {
 
 #[test]
 #[ignore = "it needs a server: see docs/postgres.md"]
-fn earlier_tables_are_migrated_under_a_publication_by_two_at_once_and_become_like_new_ones() {
-    const LAYOUT: &str = "
-        select table_name || ' ' || column_name || ' ' || data_type || ' ' || is_nullable || ' ' || coalesce(column_default, '')
-        from information_schema.columns where table_schema = current_schema
-        union all select regexp_replace(indexdef, 'INDEX .* ON [^.]*', '') from pg_indexes where schemaname = current_schema
-        order by 1";
-    let new = Site::new();
-    drop(new.open(tiny()));
-    let layout = new.sql().run(LAYOUT);
-    new.sql().run("update store set version = 4");
-    run(&new.url, "list", "").fails(3, "version 4, which needs a later chatledger");
-    drop(new);
-
-    for format in [1, 2] {
-        let site = Site::new();
-        let schema = site.url.split_once("?schema=").unwrap().1;
-        let dump = std::fs::read_to_string(format!("tests/formats/{format}/postgres.sql")).unwrap();
-        site.sql().run(&dump.replace(&format!("format_{format}"), &format!(r#""{schema}""#)));
-        let sql = site.sql();
-        sql.run(&format!(
-            r#"create publication "{schema}" for table store, conversations, events, listings"#
-        ));
-        let read_only = tiny().read_only(true).connect(&site.url);
-        assert!(matches!(read_only, Err(Error::Unusable { reason, .. }) if reason.contains("migrates")));
-
-        // This is the lock that a dump holds.
-        sql.run("begin; lock conversations in access share mode");
-        let stores = thread::scope(|scope| {
-            let openers = [(); 2].map(|()| scope.spawn(|| site.open(tiny())));
-            thread::sleep(Duration::from_millis(300));
-            assert_eq!(sql.run("select version from store; commit"), [format.to_string()]);
-            openers.map(|opener| opener.join().unwrap())
-        });
-        assert_eq!(sql.run(LAYOUT), layout);
-        stores[0].conversation("mixed").unwrap().pop().unwrap();
-        assert_eq!(stores[1].delete(&[id("mixed")]).unwrap(), [id("mixed")]);
-        assert_verifies(&stores[0]);
-
-        // An earlier release that is still running names one of these whenever it reads a conversation's end.
-        for column in ["recorded_at", "written_at"] {
-            assert!(sql.refusal(&format!("select {column} from conversations")).contains("does not exist"));
-        }
-    }
-}
-
-#[test]
-#[ignore = "it needs a server: see docs/postgres.md"]
 fn a_list_by_label_finds_stale_rows_on_both_sides_of_its_cursor_and_writes_no_table_of_the_log() {
     let site = Site::new();
     let store = site.open(tiny());
@@ -444,40 +459,72 @@ fn a_list_by_label_finds_stale_rows_on_both_sides_of_its_cursor_and_writes_no_ta
         drop(store.conversation(name).unwrap().record(Meta::new().set("user", user)).unwrap())
     };
     let of = |user| store.list(&Query::new().label("user", user)).unwrap().len();
+    // A transaction that stays open does not hold the cursor up.
+    let unrelated = site.sql();
+    unrelated.run("begin; select txid_current()");
     (0..200).for_each(|number| label(&format!("c{number}"), "ann"));
     let sql = site.sql();
     let versions = || sql.run("select xmin from conversations order by id");
-    let cursor = || sql.run("select commit from listings where conversation = ''");
+    // A list cannot find a conversation without its row, once the cursor has passed it.
+    let has_passed = |name: &str| {
+        sql.run(&format!("create temp table row as select * from listings where conversation = '{name}'"));
+        sql.run(&format!("delete from listings where conversation = '{name}'"));
+        let reader = site.open(tiny().read_only(true));
+        let is_listed = reader.list(&Query::new()).unwrap().iter().any(|it| it.conversation_id == id(name));
+        sql.run("insert into listings table row; drop table row");
+        !is_listed
+    };
     let before = versions();
 
     assert_eq!(store.list(&Query::new().label("user", "ann").limit(10)).unwrap().len(), 10);
-    assert_eq!(cursor(), ["64"], "it passes the rows that were made ahead, and no others");
+    assert!(has_passed("c0") && !has_passed("c64"), "it passes the rows that were made ahead, and no others");
     assert_eq!((of("ann"), versions()), (200, before));
-    // Another test's transaction does not hold it up, since each store has its own sequence.
-    assert_eq!(cursor(), ["200"]);
+    assert!(has_passed("c199"));
     label("c7", "bo");
     assert_eq!([of("bo"), of("ann")], [1, 199]);
     sql.run("truncate listings");
     assert_eq!([of("bo"), of("ann")], [1, 199]);
 }
 
-/// `verify` went through `conversations`, and so never met the lines of a row that was gone.
+/// `verify` once went through `conversations`, and so never met the lines of a row that was gone.
 #[test]
 #[ignore = "it needs a server: see docs/postgres.md"]
-fn verify_finds_a_row_that_was_deleted_or_put_back() {
+fn verify_names_each_row_that_was_changed_deleted_added_or_put_back() {
+    let changes = [
+        "delete from conversations where id = ID",
+        "update conversations set (position, head) = (select position, head from earlier where id = ID) where id = ID",
+        "update conversations set head = sha256('') where id = ID",
+        "delete from packed_blocks where conversation = ID",
+        "delete from loose_blocks where conversation = ID and last = 3",
+        "delete from loose_blocks where conversation = ID and last = 4",
+        "update packed_blocks set body = set_byte(body, 90, 255 - get_byte(body, 90)) where conversation = ID",
+        "update loose_blocks set body = set_byte(body, 90, 255 - get_byte(body, 90)) where conversation = ID",
+        "update packed_blocks set body = (select body from packed_blocks where conversation = 'sound') where conversation = ID",
+        "update packed_blocks set first = -1 where conversation = ID",
+        "insert into loose_blocks select * from earlier_blocks where conversation = ID",
+    ];
+    let names = Vec::from_iter((10..).take(changes.len()).map(|number| format!("c{number}")));
     let site = Site::new();
-    add(&site.open(tiny()), &[say("gone", "Hi"), say("cut", "One"), say("cut", "Two"), say("sound", "Hi")]);
-    site.sql().run(
-        "delete from conversations where id = 'gone';
-        update conversations set position = 1, head = (select head from events where conversation = id and position = 1)",
-    );
     let store = site.open(tiny());
-    let problems = store.audit().verify().unwrap().problems;
-    assert_eq!(
-        Vec::from_iter(problems.into_iter().flat_map(|it| it.conversation_id)),
-        [id("cut"), id("gone")]
-    );
-    assert!(matches!(store.append(say("gone", "Again")), Err(Error::Damaged(_))));
+    let sql = site.sql();
+    let write =
+        || add(&store, &Vec::from_iter(names.iter().map(|name| say(name, "Hi")).chain([say("sound", "Hi")])));
+    write();
+    sql.run("create temp table earlier as table conversations; create temp table earlier_blocks as table loose_blocks");
+    write();
+    store.compact().unwrap();
+    write();
+    write();
+    for (name, change) in names.iter().zip(changes) {
+        sql.run(&change.replace("ID", &format!("'{name}'")));
+    }
+    let expected = Vec::from_iter(names.iter().map(|name| id(name)));
+    assert_eq!(site.damaged(), expected);
+    assert!(matches!(site.open(tiny()).append(say("c10", "Again")), Err(Error::Damaged(_))));
+
+    // Packing neither fails for damage, nor hides it.
+    store.compact().unwrap();
+    assert_eq!(site.damaged(), expected);
 }
 
 #[test]
@@ -485,7 +532,7 @@ fn verify_finds_a_row_that_was_deleted_or_put_back() {
 fn a_list_marks_the_conversation_whose_line_was_changed() {
     let site = Site::new();
     add(&site.open(tiny()), &[say("a", "Hi"), say("b", "Hi"), say("c", "Hi")]);
-    site.sql().run("update events set line = 'changed' where conversation = 'b'");
+    site.sql().run("update loose_blocks set body = 'changed' where conversation = 'b'");
     let store = site.open(tiny());
     assert!(matches!(store.list(&Query::new()), Err(Error::Damaged(_))));
     let listings = store.list(&Query::new().mark_damaged()).unwrap();

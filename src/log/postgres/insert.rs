@@ -1,0 +1,72 @@
+//! Blocks on their way into the tables.
+
+use super::block::{Block, Columns, Stretch};
+use super::connection::{Connection, Outcome};
+use super::database::Effort;
+use super::gather::{FULL_BLOCK_BYTES, Gatherer};
+use crate::log::block::Level;
+use crate::log::{Append, Link};
+
+macro_rules! insert_into {
+    ($table:literal) => {
+        concat!(
+            "insert into $.",
+            $table,
+            " ({block})
+            select conversation, first, last, coalesce(xid, txid_current()), line_bytes, body
+            from unnest($1::text[], $2::bigint[], $3::bigint[], $4::bigint[], $5::bigint[], $6::bytea[]) b ({block})"
+        )
+    };
+}
+
+pub(super) const INSERT_LOOSE: &str = insert_into!("loose_blocks");
+pub(super) const INSERT_PACKED: &str = insert_into!("packed_blocks");
+
+/// A commit of this many bytes is taken for part of a bulk load.
+const LEAST_BULK_BYTES: usize = 256 << 10;
+/// In a bulk load, an append of this many bytes is packed at once, which spares writing it twice. So is one that
+/// starts a conversation, which most likely is all of it.
+const LEAST_PACKED_BYTES: usize = 8 << 10;
+
+/// The lines of a commit.
+pub(super) struct NewBlocks {
+    /// One for each append that has lines and is not packed, in their order.
+    pub loose: Vec<Block>,
+    pub packed: Vec<Block>,
+}
+
+impl NewBlocks {
+    pub fn of(appends: &[Append]) -> Self {
+        let is_bulk = appends.iter().map(|append| append.text().len()).sum::<usize>() >= LEAST_BULK_BYTES;
+        let mut loose = Vec::new();
+        let mut packed = Gatherer::new(Level::Quick);
+        for append in appends.iter().filter(|append| !append.is_empty()) {
+            let conversation = append.conversation.as_str();
+            let mut start = append.start;
+            if is_bulk && (append.text().len() >= LEAST_PACKED_BYTES || append.expected == Link::default()) {
+                for piece in append.pieces(FULL_BLOCK_BYTES) {
+                    packed.push(conversation, Stretch { start, end: piece.end, text: piece.text }, None);
+                    start = piece.end;
+                }
+            } else {
+                let lines = Stretch { start, end: append.end(), text: append.text() };
+                loose.push(Block::loose(conversation, &lines));
+            }
+        }
+        Self { loose, packed: packed.finish() }
+    }
+
+    pub fn effort(&self) -> Effort {
+        effort(self.loose.iter().chain(&self.packed))
+    }
+}
+
+pub(super) fn effort<'a>(blocks: impl IntoIterator<Item = &'a Block>) -> Effort {
+    Effort::Write(blocks.into_iter().map(|block| block.body.len()).sum())
+}
+
+/// Runs [`INSERT_LOOSE`] or [`INSERT_PACKED`].
+pub(super) async fn insert(connection: &Connection, sql: &'static str, blocks: &[Block]) -> Outcome<()> {
+    let Columns { conversations, firsts, lasts, xids, line_bytes, bodies } = Columns::of(blocks);
+    connection.query(sql, &[&conversations, &firsts, &lasts, &xids, &line_bytes, &bodies]).await.map(drop)
+}

@@ -1,0 +1,149 @@
+//! Sees to it that loose blocks are [packed](super::pack), with no call by the user.
+//!
+//! Every process that writes takes part, and packs whatever is ripe, whoever wrote it:
+//!
+//! | When | It packs |
+//! |---|---|
+//! | It has written a few MiB | All that is ripe |
+//! | Every ten seconds, until nothing is loose | All that is ripe |
+//! | It closes the store | One batch, so that a store which only short programs write is packed too |
+
+use std::sync::{Arc, Weak};
+use std::thread::{self, JoinHandle};
+use std::time::Duration;
+
+use parking_lot::{Condvar, Mutex};
+
+use super::database::{Database, Effort};
+use super::pack::{self, Survey};
+use crate::error::{Error, Result};
+use crate::log::{Wait, Warn};
+
+const INTERVAL: Duration = Duration::from_secs(10);
+const LEAST_BYTES_BETWEEN_ROUNDS: u64 = 4 << 20;
+/// After less than this, the room can wait for autovacuum.
+const LEAST_BYTES_BETWEEN_VACUUMS: u64 = 1 << 20;
+
+pub(super) struct Packer {
+    /// The thread must not keep the connections of a closed store open.
+    database: Weak<Database>,
+    warn: Warn,
+    state: Mutex<State>,
+    wake: Condvar,
+}
+
+#[derive(Default)]
+struct State {
+    /// The loose lines that this process has written since the last round began.
+    written_bytes: u64,
+    /// The loose lines that the last round left.
+    left_bytes: u64,
+    /// The lines that this process has packed since it last vacuumed.
+    packed_bytes: u64,
+    thread: Option<JoinHandle<()>>,
+    is_closing: bool,
+    /// One outage is one warning.
+    is_failing: bool,
+}
+
+impl State {
+    /// A round looks at all that is loose, so where much is unripe the rounds are further apart.
+    fn is_due(&self) -> bool {
+        self.written_bytes >= LEAST_BYTES_BETWEEN_ROUNDS.max(self.left_bytes / 4)
+    }
+}
+
+impl Packer {
+    pub fn new(database: &Arc<Database>, warn: Warn) -> Arc<Self> {
+        let database = Arc::downgrade(database);
+        Arc::new(Self { database, warn, state: Mutex::default(), wake: Condvar::new() })
+    }
+
+    /// Is told of the loose lines of each commit.
+    pub fn note(self: &Arc<Self>, line_bytes: u64) {
+        let mut state = self.state.lock();
+        state.written_bytes += line_bytes;
+        if state.thread.is_none() && !state.is_closing && line_bytes > 0 {
+            let packer = self.clone();
+            // If there is no thread to be had, the next commit tries again.
+            let thread = thread::Builder::new().name("chatledger-packer".into());
+            state.thread = thread.spawn(move || packer.make_rounds()).ok();
+        } else if state.is_due() {
+            self.wake.notify_one();
+        }
+    }
+
+    fn make_rounds(&self) {
+        loop {
+            let mut state = self.state.lock();
+            self.wake.wait_while_for(&mut state, |state| !state.is_closing && !state.is_due(), INTERVAL);
+            if state.is_closing {
+                return;
+            }
+            if state.written_bytes + state.left_bytes == 0 || self.database.strong_count() == 0 {
+                state.thread = None;
+                return;
+            }
+            drop(state);
+            self.attempt(Self::pack_ripe);
+        }
+    }
+
+    /// No call fails for it, and what is left is found again.
+    fn attempt(&self, work: fn(&Self, &Database) -> Result<()>) {
+        let Some(database) = self.database.upgrade() else { return };
+        let outcome = work(self, &database);
+        let was_failing = std::mem::replace(&mut self.state.lock().is_failing, outcome.is_err());
+        match outcome {
+            Ok(()) | Err(Error::Busy(_)) => {}
+            Err(_) if was_failing => {}
+            Err(error) => (self.warn)(&format!("lines could not be packed, so they take more room: {error}")),
+        }
+    }
+
+    fn pack_ripe(&self, database: &Database) -> Result<()> {
+        {
+            let mut state = self.state.lock();
+            // They count as left until the survey says otherwise, so that a round which fails is made again.
+            state.left_bytes += std::mem::take(&mut state.written_bytes);
+        }
+        let Survey { ripe, unripe } = pack::survey(database, Effort::Small)?;
+        self.state.lock().left_bytes = pack::line_bytes(&ripe) + pack::line_bytes(&unripe);
+        for batch in pack::batches(&ripe) {
+            if !pack::pack(database, batch, Wait::No)? {
+                break;
+            }
+            let mut state = self.state.lock();
+            state.left_bytes -= pack::line_bytes(batch);
+            state.packed_bytes += pack::line_bytes(batch);
+            if state.is_closing {
+                return Ok(());
+            }
+        }
+        if self.state.lock().packed_bytes >= LEAST_BYTES_BETWEEN_VACUUMS {
+            self.state.lock().packed_bytes = 0;
+            pack::vacuum_loose(database)?;
+        }
+        Ok(())
+    }
+
+    fn pack_one_batch(&self, database: &Database) -> Result<()> {
+        match pack::batches(&pack::first_ripe(database)?).next() {
+            Some(batch) => pack::pack(database, batch, Wait::No).map(drop),
+            None => Ok(()),
+        }
+    }
+
+    /// Ends the thread. A later commit starts another.
+    pub fn close(&self) {
+        let mut state = self.state.lock();
+        let Some(thread) = state.thread.take() else { return };
+        state.is_closing = true;
+        self.wake.notify_one();
+        drop(state);
+        // Its panic has been reported.
+        let _ = thread.join();
+        self.attempt(Self::pack_one_batch);
+        self.state.lock().is_closing = false;
+    }
+}
