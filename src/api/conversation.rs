@@ -153,6 +153,8 @@ impl Operation for DeleteAt {
 pub(super) struct ShowClaudeCode {
     conversation_id: ConversationId,
     prefix: String,
+    /// The conversation whose subagent it is.
+    parent: Option<ConversationId>,
 }
 
 impl Operation for ShowClaudeCode {
@@ -160,6 +162,6 @@ impl Operation for ShowClaudeCode {
     const WORKLOAD: Workload = Workload::Write;
 
     fn run(self, store: &Store) -> Result<ImportReport, ApiError> {
-        Ok(crate::import::show_claude_code(store, &self.conversation_id, &self.prefix)?)
+        Ok(crate::import::show_claude_code(store, &self.conversation_id, &self.prefix, self.parent.as_ref())?)
     }
 }

@@ -10,6 +10,7 @@
 //! | `events.rs`, `histories.rs`, `anchors.rs`, `chunks.rs`, `opencode/` | Make something of those values. |
 //! | `agents/`, `exports/` | Read Claude Code's and Codex's files, and ChatGPT's and claude.ai's exports, into trees. |
 //! | `sessions/` | Brings a conversation up to date with such a tree. |
+//! | `mirror.rs` | Does that again and again for the lines that Claude's Agent SDK saves. |
 //! | `foreign.rs` | Names the formats that are not read. |
 //! | `emit.rs` | Writes the `session` events that several of them convert into. |
 //! | `writer.rs`, `report.rs`, `omissions.rs`, `progress.rs` | Commit an import's events, and count what becomes of them. |

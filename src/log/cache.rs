@@ -49,6 +49,11 @@ impl<K: Hash + Eq, V: Clone> Cache<K, V> {
         Ok(value)
     }
 
+    /// Stores a value, or gives it another weight.
+    pub fn put(&self, key: K, value: V, bytes: usize) {
+        self.0.insert(key, Weighted { value, bytes });
+    }
+
     pub fn clear(&self) {
         self.0.clear();
     }

@@ -1,12 +1,12 @@
 //! A file of JSON lines that is read twice: once through, and then at the lines that turned out to be needed.
 
 use std::fs::File;
-use std::io::{self, BufRead, BufReader, Cursor, Read, Seek};
+use std::io::{self, BufRead, BufReader, Read};
 use std::ops::ControlFlow;
 use std::path::{Path, PathBuf};
 
 use crate::error::{At, Error, Result};
-use crate::event::Refusal;
+use crate::event::{Position, Refusal};
 use crate::import::place::Place;
 use crate::import::report::ImportReport;
 use crate::import::values::{BOM, refuse_binary};
@@ -18,42 +18,62 @@ const MOST_LINE_BYTES: usize = 256 << 20;
 
 /// Where a line is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) struct Span {
+pub(in crate::import) struct Span {
     offset: u64,
     len: u32,
     number: u32,
 }
 
 impl Span {
+    /// For a line that is in no file, but is one of the values of an event.
+    pub fn in_event(position: Position, index: usize, number: u32) -> Self {
+        Self { offset: position.get(), len: index as u32, number }
+    }
+
+    /// What [`in_event`](Self::in_event) was given.
+    pub fn event(self) -> (Position, usize) {
+        (self.offset.into(), self.len as usize)
+    }
+
     pub fn place(self) -> Place {
         Place::at(self.number.into())
     }
 }
 
-trait Source: Read + Seek {}
+/// Lines that can be read again.
+pub(in crate::import) trait Reread {
+    /// What stands for them in messages.
+    fn path(&self) -> &Path;
 
-impl<T: Read + Seek> Source for T {}
+    fn read(&mut self, span: Span) -> Result<Doc<'_>>;
+}
 
-pub(super) struct Lines {
+pub(in crate::import) struct Lines {
     pub path: PathBuf,
-    reader: BufReader<Box<dyn Source>>,
+    reader: BufReader<File>,
     /// Where the reader stands.
     offset: u64,
     line: Vec<u8>,
 }
 
+impl Reread for Lines {
+    fn path(&self) -> &Path {
+        &self.path
+    }
+
+    fn read(&mut self, span: Span) -> Result<Doc<'_>> {
+        self.seek(span.offset).at(&self.path)?;
+        self.line.resize(span.len as usize, 0);
+        self.reader.read_exact(&mut self.line).at(&self.path)?;
+        self.offset += u64::from(span.len);
+        parse(&self.line)
+            .ok_or_else(|| Error::io(&self.path, io::Error::other("it changed while it was read")))
+    }
+}
+
 impl Lines {
     pub fn open(path: &Path) -> Result<Self> {
-        Self::new(path, Box::new(File::open(path).at(path)?))
-    }
-
-    /// Lines that are in no file. `name` stands for them in messages.
-    pub fn of_text(name: &Path, text: String) -> Result<Self> {
-        Self::new(name, Box::new(Cursor::new(text)))
-    }
-
-    fn new(path: &Path, source: Box<dyn Source>) -> Result<Self> {
-        let mut reader = BufReader::with_capacity(BUFFER_BYTES, source);
+        let mut reader = BufReader::with_capacity(BUFFER_BYTES, File::open(path).at(path)?);
         refuse_binary(reader.fill_buf().at(path)?)?;
         Ok(Self { path: path.to_owned(), reader, offset: 0, line: Vec::new() })
     }
@@ -100,16 +120,6 @@ impl Lines {
         let more = if broken > 1 { format!(", like {} more after it", broken - 1) } else { String::new() };
         report.warn(&self.path, &first.place(), format_args!("this line is broken and was left out{more}"));
         Ok(())
-    }
-
-    /// Reads a line again.
-    pub fn read(&mut self, span: Span) -> Result<Doc<'_>> {
-        self.seek(span.offset).at(&self.path)?;
-        self.line.resize(span.len as usize, 0);
-        self.reader.read_exact(&mut self.line).at(&self.path)?;
-        self.offset += u64::from(span.len);
-        parse(&self.line)
-            .ok_or_else(|| Error::io(&self.path, io::Error::other("it changed while it was read")))
     }
 
     /// Lines are mostly read in order, so this keeps the buffer where it can.

@@ -5,5 +5,5 @@
 
 pub(super) mod claude;
 pub(super) mod codex;
-mod lines;
+pub(super) mod lines;
 mod title;

@@ -16,8 +16,10 @@
 mod session;
 mod stored;
 mod sync;
+mod tracker;
 
 pub(super) use self::session::{
     Content, Entry, Key, Loaded, Loader, Session, Speech, excess, hash, text_of, time_in,
 };
 pub(super) use self::sync::{Synced, sync, sync_with_subagents};
+pub(super) use self::tracker::Tracker;

@@ -58,7 +58,7 @@ pub(super) struct Stored {
     /// The latest time in any of the import's events.
     pub latest: Option<Timestamp>,
     /// The number in the last event's ID.
-    last_number: u64,
+    pub last_number: u64,
 }
 
 impl Stored {
@@ -92,7 +92,12 @@ impl Stored {
         }
     }
 
-    fn apply(&mut self, event: &Event) {
+    /// The number in the ID of an import's event.
+    pub fn number_of(event: &Event) -> Option<u64> {
+        event.id().as_str().strip_prefix(ID_PREFIX)?.split('_').next()?.parse().ok()
+    }
+
+    pub fn apply(&mut self, event: &Event) {
         self.is_masked |= event.is_redacted();
         let Some(rest) = event.id().as_str().strip_prefix(ID_PREFIX) else {
             if let Body::Meta(meta) = event.body() {

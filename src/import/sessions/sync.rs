@@ -77,8 +77,8 @@ pub(in crate::import) fn sync_with_subagents<L: Loader>(
 }
 
 /// An error is the store's. A fault in the session goes into the report.
-pub(in crate::import) fn sync<L: Loader>(session: Session<L>, writer: &mut Writer<'_>) -> Result<Synced> {
-    let stored = match Stored::read(&writer.read(&session.conversation)?) {
+pub(in crate::import) fn sync<L: Loader>(mut session: Session<L>, writer: &mut Writer<'_>) -> Result<Synced> {
+    let mut stored = match Stored::read(&writer.read(&session.conversation)?) {
         Ok(Some(stored)) => stored,
         Ok(None) => {
             writer.report.skip("sessions whose conversations were erased", 1);
@@ -91,14 +91,29 @@ pub(in crate::import) fn sync<L: Loader>(session: Session<L>, writer: &mut Write
         }
         Err(error) => return Err(error),
     };
+    let is_whole = update(&mut session, &mut stored, &mut Vec::new(), writer)? && session.is_whole;
+    Ok(if is_whole { Synced::Wholly(vec![session.conversation]) } else { Synced::Partly })
+}
+
+/// Appends the difference, and says whether every entry could be read.
+///
+/// The entries that have `nodes` already are in the conversation since an earlier call, and are not gone through again.
+pub(super) fn update<L: Loader>(
+    session: &mut Session<L>,
+    stored: &mut Stored,
+    nodes: &mut Vec<Node>,
+    writer: &mut Writer<'_>,
+) -> Result<bool> {
     let emitter = Emitter {
         conversation: session.conversation.clone(),
         session: format!("ses_{}", session.conversation),
     };
-    let nodes = identify(&session.entries, &stored);
+    let from = nodes.len();
+    identify(&session.entries, stored, nodes);
     let mut run = Update {
-        replaced_masks: replaced_masks(&nodes, &stored),
+        replaced_masks: if from == 0 { replaced_masks(nodes, stored) } else { HashSet::default() },
         nodes,
+        from,
         session,
         stored,
         writer,
@@ -111,23 +126,22 @@ pub(in crate::import) fn sync<L: Loader>(session: Session<L>, writer: &mut Write
     run.distrust_gaps();
     run.add_all()?;
     run.flush()?;
-    let is_whole = run.session.is_whole && !run.has_stopped;
-    Ok(if is_whole { Synced::Wholly(vec![run.session.conversation]) } else { Synced::Partly })
+    Ok(!run.has_stopped)
 }
 
 /// An entry's place in the tree.
 #[derive(Clone, Copy)]
-struct Node {
+pub(super) struct Node {
     id: EntryId,
     /// How many entries come before it on its branch.
     depth: usize,
 }
 
-fn identify<S>(entries: &[Entry<S>], stored: &Stored) -> Vec<Node> {
-    let mut nodes = Vec::<Node>::with_capacity(entries.len());
+/// Adds the nodes of the entries that have none.
+fn identify<S>(entries: &[Entry<S>], stored: &Stored, nodes: &mut Vec<Node>) {
     // For each ID, what the entry that has it says.
     let mut taken = HashMap::default();
-    for Entry { parent, key, .. } in entries {
+    for Entry { parent, key, .. } in &entries[nodes.len()..] {
         let parent = parent.map(|parent| nodes[parent]);
         let under_parent =
             |key: u64| EntryId(xxh3_64_with_seed(&key.to_le_bytes(), parent.map_or(0, |it| it.id.0)));
@@ -141,7 +155,6 @@ fn identify<S>(entries: &[Entry<S>], stored: &Stored) -> Vec<Node> {
         }
         nodes.push(Node { id, depth: parent.map_or(0, |parent| parent.depth + 1) });
     }
-    nodes
 }
 
 /// The times of the masked messages that are shown, and that the session no longer has in that form.
@@ -150,23 +163,26 @@ fn replaced_masks(nodes: &[Node], stored: &Stored) -> HashSet<Timestamp> {
     stored.shown.iter().filter(|shown| !ids.contains(&shown.id)).filter_map(|shown| shown.masked_at).collect()
 }
 
-/// The entries in an order that finishes each branch before it begins the next, and takes the live one last.
-fn branch_order<S>(entries: &[Entry<S>], live: Option<usize>) -> Vec<usize> {
+/// The entries from one on, in an order that finishes each branch before it begins the next, and takes the live one last.
+fn branch_order<S>(entries: &[Entry<S>], from: usize, live: Option<usize>) -> Vec<usize> {
+    // Here the entries are counted from that one, and one that follows an earlier entry is a root.
+    let entries = &entries[from..];
+    let within = |index: Option<usize>| index?.checked_sub(from);
     let mut is_live = vec![false; entries.len()];
-    for index in std::iter::successors(live, |index| entries[*index].parent) {
+    for index in std::iter::successors(within(live), |index| within(entries[*index].parent)) {
         is_live[index] = true;
     }
     // The roots are the children of one more place, at the end.
     let root = entries.len();
     let mut children = vec![Vec::new(); entries.len() + 1];
     for (index, entry) in entries.iter().enumerate() {
-        children[entry.parent.unwrap_or(root)].push(index);
+        children[within(entry.parent).unwrap_or(root)].push(index);
     }
     let mut order = Vec::with_capacity(entries.len());
     let mut unvisited = vec![root];
     while let Some(index) = unvisited.pop() {
         if index != root {
-            order.push(index);
+            order.push(from + index);
         }
         children[index].sort_by_key(|child| is_live[*child]);
         unvisited.extend(children[index].iter().rev());
@@ -175,12 +191,14 @@ fn branch_order<S>(entries: &[Entry<S>], live: Option<usize>) -> Vec<usize> {
 }
 
 struct Update<'a, 'w, L: Loader> {
-    session: Session<L>,
+    session: &'a mut Session<L>,
     /// One for each entry.
-    nodes: Vec<Node>,
+    nodes: &'a [Node],
+    /// The first entry that no earlier update has seen.
+    from: usize,
     replaced_masks: HashSet<Timestamp>,
     /// The conversation as it will be once `batch` is stored.
-    stored: Stored,
+    stored: &'a mut Stored,
     writer: &'a mut Writer<'w>,
     emitter: Emitter,
     batch: Vec<(Place, Event)>,
@@ -195,7 +213,7 @@ impl<L: Loader> Update<'_, '_, L> {
     /// An entry's ID vouches for all before it, unless the store refused one of those or two imports ran at once. So
     /// from the first shown entry that is not in its place, none is taken to be right.
     fn distrust_gaps(&mut self) {
-        if self.stored.shown.is_empty() {
+        if self.stored.shown.is_empty() || self.from > 0 {
             return;
         }
         let depths: HashMap<EntryId, usize> = self.nodes.iter().map(|node| (node.id, node.depth)).collect();
@@ -211,7 +229,7 @@ impl<L: Loader> Update<'_, '_, L> {
             return Ok(());
         }
         self.set_labels();
-        for index in branch_order(&self.session.entries, self.session.live) {
+        for index in branch_order(&self.session.entries, self.from, self.session.live) {
             if !self.stored.known.contains(&self.nodes[index].id) {
                 self.show_up_to(Some(index))?;
             }
@@ -224,7 +242,7 @@ impl<L: Loader> Update<'_, '_, L> {
     }
 
     fn is_an_older_copy(&mut self) -> bool {
-        let has_news = self.nodes.iter().any(|node| !self.stored.known.contains(&node.id));
+        let has_news = self.nodes[self.from..].iter().any(|node| !self.stored.known.contains(&node.id));
         if self.session.changed_at.is_some() && self.session.changed_at < self.stored.latest {
             if has_news {
                 let conversation = &self.session.conversation;
@@ -237,7 +255,9 @@ impl<L: Loader> Update<'_, '_, L> {
         // The conversation has gone further than this file, and gets nothing from it.
         let last_shown = self.stored.shown.last().map(|shown| shown.id);
         let is_later = self.session.changed_at > self.stored.latest;
-        !has_news && !is_later && last_shown.is_some_and(|last| self.nodes.iter().all(|node| node.id != last))
+        !has_news
+            && !is_later
+            && last_shown.is_some_and(|last| self.nodes.iter().rev().all(|node| node.id != last))
     }
 
     /// Makes the conversation show exactly the branch that ends with this entry.
@@ -427,7 +447,7 @@ impl<L: Loader> Update<'_, '_, L> {
     /// Adds an event that stands for no entry.
     fn note(&mut self, event_id: &str, facts: impl Into<Body>) {
         let id = event_id.parse();
-        let Session { conversation, changed_at, .. } = &self.session;
+        let Session { conversation, changed_at, .. } = &*self.session;
         self.push_or_report(id.and_then(|id| Event::with_id(conversation, &id, *changed_at, facts)));
     }
 

@@ -6,6 +6,7 @@
 //! | Read | `transcript.rs`, `context.rs`, `items.rs`, `records.rs`, `pass.rs`, `follow.rs` |
 //! | Edit | `edit.rs`, `fork.rs` |
 //! | Keep calls and state | `calls.rs`, `state.rs` |
+//! | Remember what was read | `memo.rs` |
 
 pub(super) mod calls;
 pub(super) mod checked;
@@ -15,6 +16,7 @@ pub(super) mod follow;
 mod fork;
 mod handle;
 pub(super) mod items;
+mod memo;
 mod pass;
 pub(super) mod records;
 pub(super) mod state;

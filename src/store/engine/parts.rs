@@ -1,5 +1,6 @@
 //! The parts of one open store, in one process.
 
+use std::any::Any;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -10,10 +11,13 @@ use super::stops::Stops;
 use super::topics::Topics;
 use super::workers::{Threads, Workers};
 use crate::error::Result;
+use crate::event::ConversationId;
 use crate::log::{Cache, Log, Wait};
 use crate::store::options::Options;
 use crate::store::remove::Janitor;
 use crate::views::{CatalogHome, IndexCache, Snapshots, StoreWideViews, Views};
+
+type Memo = Arc<Mutex<Option<Box<dyn Any + Send>>>>;
 
 pub(crate) struct Engine {
     pub log: Arc<dyn Log>,
@@ -27,6 +31,7 @@ pub(crate) struct Engine {
     /// For the reads of async handles. They are apart from the committer's workers, which they could otherwise starve.
     pub(in crate::store) readers: Arc<Workers>,
     pub(in crate::store) janitor: Mutex<Option<Janitor>>,
+    pub(in crate::store) memos: Cache<ConversationId, Memo>,
     process: u32,
 }
 
@@ -54,6 +59,7 @@ impl Engine {
             stops: Stops::new(&log, &indexes, threads),
             readers: Workers::new("chatledger-async", threads),
             janitor: Mutex::default(),
+            memos: Cache::new(options.cache_bytes / 2),
             process: std::process::id(),
             log,
             views,

@@ -5,7 +5,7 @@ use std::path::{Component, Path, PathBuf};
 use std::rc::Rc;
 
 use crate::error::Result;
-use crate::import::agents::lines::{Lines, Span};
+use crate::import::agents::lines::{Lines, Reread, Span};
 use crate::import::agents::title;
 use crate::import::emit::without;
 use crate::import::place::Place;
@@ -46,7 +46,7 @@ pub(in crate::import) struct Source {
 }
 
 /// A file, which a session shares with the subagents that are written in it.
-pub(in crate::import) struct Transcript(pub(super) Rc<RefCell<Lines>>);
+pub(in crate::import) struct Transcript<L = Lines>(pub(super) Rc<RefCell<L>>);
 
 /// The content of a line of any type: a string, or an array of blocks.
 pub(super) fn said_in(line: Node<'_>) -> Option<Node<'_>> {
@@ -84,12 +84,12 @@ pub(super) fn request_in(text: &str) -> Option<String> {
     if rest.len() < text.len() { title::of_request(rest) } else { None }
 }
 
-impl Loader for Transcript {
+impl<L: Reread> Loader for Transcript<L> {
     type Source = Source;
 
     fn load(&mut self, source: &Source, report: &mut ImportReport) -> Result<Loaded> {
         let mut lines = self.0.borrow_mut();
-        let transcript = lines.path.clone();
+        let transcript = lines.path().to_owned();
         let mut time = None;
         let mut text = String::new();
         let mut blocks = Blocks::default();

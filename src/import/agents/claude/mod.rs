@@ -1,9 +1,10 @@
 //! Claude Code's transcripts: `projects/FOLDER/SESSION.jsonl`, and `agent-ID.jsonl` for each subagent.
 //!
 //! `trees.rs` sorts the lines by agent, `tree.rs` follows their links and groups them into messages, and `content.rs`
-//! reads those.
+//! reads those. `growing.rs` is for lines that come a few at a time.
 
 mod content;
+mod growing;
 mod replays;
 mod tree;
 mod trees;
@@ -15,10 +16,11 @@ use std::path::Path;
 use std::rc::Rc;
 
 use self::content::Transcript;
+pub(in crate::import) use self::growing::GrowingSession;
 pub(in crate::import) use self::replays::Replays;
-use self::tree::Tree;
+use self::tree::{Branches, Tree};
 use self::trees::{Subagent, Trees};
-use super::lines::Lines;
+use super::lines::{Lines, Reread};
 use crate::error::{Error, Result};
 use crate::event::ConversationId;
 use crate::import::foreign;
@@ -56,17 +58,6 @@ pub(in crate::import) fn read(
         }
     }
     sessions(lines, own, subagents, name, report)
-}
-
-/// Like [`read`], for a transcript that is in no file.
-pub(in crate::import) fn read_text(
-    text: String,
-    name: &ConversationId,
-    report: &mut ImportReport,
-) -> Result<Vec<Session<Transcript>>> {
-    let mut lines = Lines::of_text(Path::new(name.as_str()), text)?;
-    let (own, subagents) = read_trees(&mut lines, report)?;
-    sessions(lines, own, subagents, Some(name), report)
 }
 
 /// The tree that the file is named after, and the others.
@@ -112,36 +103,45 @@ fn sessions(
         trees.push((unique_name(format!("agent-{id}"), &own_name), Some(own_name.clone()), tree));
     }
 
-    let file = lines.path.clone();
     let lines = Rc::new(RefCell::new(lines));
     let mut sessions = Vec::new();
-    for (name, parent, tree) in trees {
+    for (name, parent, mut tree) in trees {
         if let Some(what) = tree.why_no_conversation() {
             report.skip(what, 1);
             continue;
         }
-        let mut labels = BTreeMap::from([("source".to_owned(), "claude-code".to_owned())]);
-        for (key, value) in
-            [("title", tree.title()), ("directory", tree.directory.clone()), ("parent", parent)]
-        {
-            labels.extend(value.map(|value| (key.to_owned(), value)));
-        }
-        let request = tree.first_request().cloned();
-        let branches = tree.into_entries();
-        sessions.push(Session {
-            conversation: name.parse()?,
-            file: file.clone(),
-            labels,
-            request,
-            entries: branches.entries,
-            live: branches.live,
-            spent: branches.spent,
-            changed_at: None,
-            is_whole: true,
-            loader: Transcript(lines.clone()),
-        });
+        let mut branches = Branches::default();
+        tree.update(&mut branches);
+        sessions.push(session(name.parse()?, parent, &tree, &mut branches, Transcript(lines.clone())));
     }
     Ok(sessions)
+}
+
+/// It takes the entries out of `branches`.
+fn session<L: Reread>(
+    conversation: ConversationId,
+    parent: Option<String>,
+    tree: &Tree,
+    branches: &mut Branches,
+    loader: Transcript<L>,
+) -> Session<Transcript<L>> {
+    let mut labels = BTreeMap::from([("source".to_owned(), "claude-code".to_owned())]);
+    for (key, value) in [("title", tree.title()), ("directory", tree.directory.clone()), ("parent", parent)] {
+        labels.extend(value.map(|value| (key.to_owned(), value)));
+    }
+    let file = loader.0.borrow().path().to_owned();
+    Session {
+        conversation,
+        file,
+        labels,
+        request: branches.request.clone(),
+        entries: std::mem::take(&mut branches.entries),
+        live: branches.live,
+        spent: branches.spent(),
+        changed_at: None,
+        is_whole: true,
+        loader,
+    }
 }
 
 fn unique_name(subagent: String, parent: &str) -> String {

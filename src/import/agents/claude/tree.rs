@@ -10,6 +10,8 @@
 //! Two things do not follow the links. A reply is written one block to a line, and its lines are known by their
 //! `message.id`. A result belongs to its call, wherever it hangs.
 
+use std::ops::RangeInclusive;
+
 use foldhash::{HashMap, HashSet};
 
 use super::content::{Kind, Source, is_added_block, request_in, said_in};
@@ -110,6 +112,8 @@ pub(super) struct Tree {
     compaction: Option<Kind>,
     prompts: usize,
     is_warm_up: bool,
+    /// How many of the first messages are as they were at the last [`update`](Self::update).
+    unchanged: usize,
 
     pub is_subagent: bool,
     pub directory: Option<String>,
@@ -130,10 +134,50 @@ pub(super) struct Tree {
 }
 
 /// The tree as entries.
+#[derive(Default)]
 pub(super) struct Branches {
     pub entries: Vec<Entry<Source>>,
     pub live: Option<usize>,
-    pub spent: Tokens,
+    /// What the first prompt or answered command asks for. `None` if that is how the first prompt begins.
+    pub request: Option<String>,
+    /// One for each message.
+    converted: Vec<Converted>,
+    /// A hash of the session whose replies were counted.
+    own_session: u64,
+}
+
+/// What a message has become.
+struct Converted {
+    entries: RangeInclusive<usize>,
+    /// What it and all the messages before it in the file took.
+    spent: Tokens,
+    opening: Opening,
+}
+
+/// The message that says what a branch is about.
+#[derive(Clone, Copy, Default)]
+struct Opening {
+    message: Option<usize>,
+    /// Whether no later message can take its place.
+    is_settled: bool,
+}
+
+impl Opening {
+    fn followed_by(self, index: usize, message: &Message) -> Self {
+        match message.kind {
+            _ if self.is_settled => self,
+            Kind::Prompt => Self { message: Some(index), is_settled: true },
+            Kind::Reply | Kind::Failure => Self { is_settled: self.message.is_some(), ..self },
+            _ if message.request.is_some() => Self { message: Some(index), is_settled: false },
+            _ => self,
+        }
+    }
+}
+
+impl Branches {
+    pub fn spent(&self) -> Tokens {
+        self.converted.last().map(|last| last.spent).unwrap_or_default()
+    }
 }
 
 impl Tree {
@@ -277,10 +321,11 @@ impl Tree {
         // Version 2.0 may write a prompt one block to a line.
         if let Some(index) = link.parent
             && link.parent == self.live
-            && let earlier = &mut self.messages[index]
+            && let earlier = &self.messages[index]
             && earlier.kind == Kind::Prompt
             && !(earlier.has_text && has_text)
         {
+            let earlier = self.change(index);
             earlier.has_text |= has_text;
             earlier.extend(link);
             return link.parent;
@@ -302,7 +347,7 @@ impl Tree {
             reply = self.open_calls.remove(&hash(0, &call)).or(reply);
         }
         match reply {
-            Some(reply) => self.messages[reply].results.push(Result { line: link.span, key: link.key }),
+            Some(reply) => self.change(reply).results.push(Result { line: link.span, key: link.key }),
             None => omissions.add(&link.span.place(), "results of no call"),
         }
         if content.items().any(|block| block.has_text("type", "text")) {
@@ -344,7 +389,7 @@ impl Tree {
         let tokens = message.get("usage").and_then(|usage| Provider::Anthropic.usage(usage));
         let (index, tip) = match self.continued_reply(link.parent, reply, content, tokens) {
             Some(index) => {
-                self.messages[index].extend(link);
+                self.change(index).extend(link);
                 // A note between two of its lines stays on the branch, after the whole reply.
                 (index, link.parent)
             }
@@ -486,6 +531,12 @@ impl Tree {
         tip
     }
 
+    /// A message that an earlier line has made, to be changed.
+    fn change(&mut self, index: usize) -> &mut Message {
+        self.unchanged = self.unchanged.min(index);
+        &mut self.messages[index]
+    }
+
     fn note_session(&mut self, line: Node<'_>) {
         if let Some(session) = line.text("sessionId")
             && self.session.as_deref() != Some(&session)
@@ -512,20 +563,6 @@ impl Tree {
         self.custom_title.as_ref().or(self.ai_title.as_ref()).or(summary).or(self.task.as_ref()).cloned()
     }
 
-    /// What the first prompt or answered command asks for. `None` if that is how the first prompt begins.
-    pub fn first_request(&self) -> Option<&String> {
-        let branch = Vec::from_iter(std::iter::successors(self.live, |index| self.messages[*index].parent));
-        let mut command = None;
-        for message in branch.into_iter().rev().map(|index| &self.messages[index]) {
-            match message.kind {
-                Kind::Prompt => return message.request.as_ref(),
-                Kind::Reply | Kind::Failure if command.is_some() => break,
-                _ => command = message.request.as_ref().or(command),
-            }
-        }
-        command
-    }
-
     /// The session that this one is a subagent or a fork of.
     pub fn parent(&self) -> Option<String> {
         if self.is_subagent {
@@ -536,43 +573,57 @@ impl Tree {
         others.filter(|other| !other.is_empty()).find(|other| Some(*other) != self.session.as_ref()).cloned()
     }
 
-    pub fn into_entries(self) -> Branches {
+    /// Brings the entries up to date, and says how many of the first have stayed the same.
+    pub fn update(&mut self, branches: &mut Branches) -> usize {
         let own_session = hash(0, self.session.as_deref().unwrap_or_default());
-        let mut entries = Vec::new();
-        let mut spent = Tokens::default();
-        // For each message, the indexes of the entries that it has become.
-        let mut ranges = Vec::<std::ops::RangeInclusive<usize>>::with_capacity(self.messages.len());
-        for message in self.messages {
-            // A reply that a fork has copied was paid for by its origin.
-            let tokens = message.usage.filter(|(asker, _)| *asker == own_session).map(|(_, tokens)| tokens);
-            spent += tokens.unwrap_or_default();
-            let mut kind = message.kind;
-            if let Kind::Compaction { tail: Some(tail), .. } = &mut kind {
-                *tail = *ranges[*tail].start();
-            }
-            let first = entries.len();
-            let first_of_id =
-                message.reply.map(|reply| reply.first_of_id).filter(|it| *it != message.lines[0]);
-            entries.push(Entry {
-                parent: message.parent.map(|parent| *ranges[parent].end()),
-                key: Key::of_id(message.key),
-                opens_message: true,
-                tokens,
-                source: Source { kind, lines: message.lines, first_of_id },
-            });
-            for Result { line, key } in message.results {
-                let source = Source { kind: Kind::Results, lines: vec![line], first_of_id: None };
-                entries.push(Entry {
-                    parent: Some(entries.len() - 1),
-                    key: Key::of_id(key),
-                    opens_message: false,
-                    tokens: None,
-                    source,
-                });
-            }
-            ranges.push(first..=entries.len() - 1);
+        let is_same_session = std::mem::replace(&mut branches.own_session, own_session) == own_session;
+        branches.converted.truncate(if is_same_session { self.unchanged } else { 0 });
+        let kept = branches.converted.last().map_or(0, |last| last.entries.end() + 1);
+        branches.entries.truncate(kept);
+        for message in &self.messages[branches.converted.len()..] {
+            branches.push(message);
         }
-        Branches { entries, live: self.live.map(|live| *ranges[live].end()), spent }
+        self.unchanged = self.messages.len();
+
+        let live = self.live.map(|live| &branches.converted[live]);
+        branches.live = live.map(|live| *live.entries.end());
+        branches.request = live.and_then(|live| self.messages[live.opening.message?].request.clone());
+        kept
+    }
+}
+
+impl Branches {
+    fn push(&mut self, message: &Message) {
+        // A reply that a fork has copied was paid for by its origin.
+        let tokens = message.usage.filter(|(asker, _)| *asker == self.own_session).map(|(_, tokens)| tokens);
+        let mut spent = self.spent();
+        spent += tokens.unwrap_or_default();
+        let mut kind = message.kind;
+        if let Kind::Compaction { tail: Some(tail), .. } = &mut kind {
+            *tail = *self.converted[*tail].entries.start();
+        }
+        let parent = message.parent.map(|parent| &self.converted[parent]);
+        let opening = parent.map(|parent| parent.opening).unwrap_or_default();
+        let first = self.entries.len();
+        let first_of_id = message.reply.map(|reply| reply.first_of_id).filter(|it| *it != message.lines[0]);
+        self.entries.push(Entry {
+            parent: parent.map(|parent| *parent.entries.end()),
+            key: Key::of_id(message.key),
+            opens_message: true,
+            tokens,
+            source: Source { kind, lines: message.lines.clone(), first_of_id },
+        });
+        for result in &message.results {
+            self.entries.push(Entry {
+                parent: Some(self.entries.len() - 1),
+                key: Key::of_id(result.key),
+                opens_message: false,
+                tokens: None,
+                source: Source { kind: Kind::Results, lines: vec![result.line], first_of_id: None },
+            });
+        }
+        let opening = opening.followed_by(self.converted.len(), message);
+        self.converted.push(Converted { entries: first..=self.entries.len() - 1, spent, opening });
     }
 }
 

@@ -5,7 +5,7 @@ use std::rc::Rc;
 use serde_json::json;
 
 use crate::error::Result;
-use crate::import::agents::lines::{Lines, Span};
+use crate::import::agents::lines::{Lines, Reread, Span};
 use crate::import::agents::title;
 use crate::import::emit::{number, without};
 use crate::import::report::ImportReport;
