@@ -101,6 +101,7 @@ const OPERATIONS: &[(&str, Run)] = &[
     ("explain", run::<Explain>),
     ("export", run::<Export>),
     ("fork", run::<ForkConversation>),
+    ("free-state", run::<state::FreeState>),
     ("hide", run::<HideMessage>),
     ("import", run::<ImportFiles>),
     ("items", run::<ReadItems>),

@@ -86,3 +86,22 @@ impl Operation for SetState {
         Ok(chat.record(change)?)
     }
 }
+
+/// Masks the long values under a prefix of a conversation's state that were since replaced or removed, and gives their bytes.
+#[derive(Debug, Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub(super) struct FreeState {
+    conversation_id: ConversationId,
+    prefix: String,
+    reason: String,
+}
+
+impl Operation for FreeState {
+    type Output = usize;
+    const WORKLOAD: Workload = Workload::Write;
+
+    fn run(self, store: &Store) -> Result<usize, ApiError> {
+        let chat = store.conversation(&self.conversation_id)?;
+        Ok(chat.free_superseded(&self.prefix, &self.reason).map_err(chat.own_error())?)
+    }
+}

@@ -49,6 +49,7 @@ struct Reserved {
 }
 
 const PYDANTIC_ENTRY: &[&str] = &[
+    "drafts",
     "parent",
     "message/usage",
     "message/timestamp",
@@ -83,7 +84,7 @@ const RESERVED: &[Reserved] = &[
     Reserved { prefix: "openai-agents/started/", paths: &[] },
     Reserved { prefix: "openai-agents/transaction/", paths: &[""] },
     Reserved { prefix: "openai-agents/session/", paths: &["positions", "after", "requests"] },
-    Reserved { prefix: "openai-agents/unsaved/", paths: &[] },
+    Reserved { prefix: "openai-agents/unsaved/", paths: &["draft"] },
     Reserved { prefix: "graph/counted/", paths: &[] },
 ];
 

@@ -204,6 +204,7 @@ fn requests(operation: &str, files: &Path) -> Vec<Value> {
         "summarize" | "Summarize" => on_each(json!({"summary": "Short"})),
         "fork" => [on_each(json!({"to": "acme/anna/chat"})), on_each(json!({"to": "absent"}))].concat(),
         "delete-at" => on_each(json!({"expect": 8})),
+        "free-state" => on_each(json!({"prefix": "", "reason": "pruned"})),
         "show-claude-code" => on_each(json!({"prefix": "none"})),
         "Replay" => {
             [on_each(json!({})), on_each(json!({"projection": {"name": "p", "version": 1}}))].concat()

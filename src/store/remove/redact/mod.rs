@@ -13,6 +13,7 @@ mod finish;
 mod plan;
 mod scan;
 mod shown;
+mod superseded;
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::fmt;
