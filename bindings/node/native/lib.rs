@@ -64,6 +64,12 @@ impl Store {
         self.whole.call(ticket, move |_| Ok(Some(api::call(&store?, &operation, &request)?.json)));
     }
 
+    /// Blocks until an operation is done. Like [`flush`](Self::flush), it is for the moment of exit.
+    #[napi(catch_unwind)]
+    pub fn call_now(&self, operation: String, request: String) -> napi::Result<()> {
+        self.handle().and_then(|store| api::call(&store, &operation, &request)).map(drop).map_err(thrown)
+    }
+
     #[napi(catch_unwind)]
     pub fn queue(&self, ticket: u32, operation: String, request: String) {
         self.whole.queue(ticket, |_| handles::queue(&self.handle()?, &operation, &request));

@@ -2,11 +2,14 @@
 
 import { createHash, randomUUID } from "node:crypto";
 import type { Conversation } from "./conversation.js";
+import { isDraft } from "./drafts.js";
 import { hasCode, Invalid } from "./errors.js";
 import { encode, type Fields } from "./json.js";
+import type { Item } from "./types/answers.js";
 import type { Families } from "./types/events.js";
 
 const LONGEST_ID_BYTES = 1024;
+const FIRST_PAGE_ITEMS = 64;
 const MOST_ATTEMPTS = 100;
 const UNREAD = { format: "openai", message: { role: "assistant", content: "" } };
 
@@ -20,6 +23,24 @@ export function conversationId(name: string): string {
   return `${Array.from(legal).slice(0, 200).join("")}~${hash.slice(0, 32)}`;
 }
 
+/** The items behind a position, or the last of them. It reads little of what lies before. */
+export async function itemsAfter(chat: Conversation, after: number, limit = Infinity): Promise<Item[]> {
+  for (let last = after > 0 ? Math.min(limit, FIRST_PAGE_ITEMS) : limit; ; last = Math.min(limit, last * 4)) {
+    const page = await chat.items(last === Infinity ? {} : { last });
+    const items = page.filter(({ position }) => position > after);
+    if (last === limit || items.length < last) return items;
+  }
+}
+
+/** The same without the drafts. */
+export async function savedItemsAfter(chat: Conversation, after: number, limit = Infinity): Promise<Item[]> {
+  for (let last = limit; ; last *= 2) {
+    const items = await itemsAfter(chat, after, last);
+    const saved = items.filter((item) => !isDraft(item));
+    if (saved.length >= limit || items.length < last) return saved.slice(Math.max(0, saved.length - limit));
+  }
+}
+
 /** Events of one conversation, to be stored all or none. */
 export class Batch {
   readonly #chat: Conversation;
@@ -30,7 +51,10 @@ export class Batch {
     this.#chat = chat;
   }
 
-  add<Kind extends "call" | "message" | "pop" | "state">(kind: Kind, facts: Omit<Families[Kind], "eventId">): void {
+  add<Kind extends "call" | "compaction" | "hide" | "message" | "meta" | "pop" | "state">(
+    kind: Kind,
+    facts: Omit<Families[Kind], "eventId">,
+  ): void {
     const event = { eventId: randomUUID(), occurredAt: this.#occurredAt, ...facts };
     this.#events.push({ kind, conversationId: this.#chat.wholeId, event });
   }

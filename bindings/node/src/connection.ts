@@ -2,6 +2,7 @@
 
 import { ask, channel } from "./channel.js";
 import { badRequest, callSync, Unsupported, warn } from "./errors.js";
+import { Held, heldBefore, type Operation } from "./held.js";
 import { checkCount, encodeRequest, type Fields } from "./json.js";
 import * as native from "./native.js";
 import type { Receipt } from "./types/answers.js";
@@ -57,39 +58,49 @@ export class Connection {
     return this.#whole.#closing !== undefined;
   }
 
-  /** Makes a native call that closing waits for. */
-  ask(send: (ticket: native.Ticket) => boolean | void): Promise<string | undefined> {
-    return this.#whileOpen(() => ask(send));
+  /** Makes a native call that closing waits for. `request` is its JSON, if it must wait for what is held. */
+  ask(send: (ticket: native.Ticket) => boolean | void, request?: string): Promise<string | undefined> {
+    return this.#whileOpen(() => ask(send), request);
   }
 
   /** The same for a call that answers with JSON. */
-  async askFor<T>(send: (ticket: native.Ticket) => void): Promise<T> {
-    return JSON.parse((await this.ask(send)) ?? "null");
+  async askFor<T>(send: (ticket: native.Ticket) => void, request?: string): Promise<T> {
+    return JSON.parse((await this.ask(send, request)) ?? "null");
   }
 
   /** Runs an operation on another thread. */
-  call<T>(operation: string, request: Fields = {}): Promise<T> {
-    return this.askFor((ticket) => this.#store.call(ticket, operation, encodeRequest(request)));
+  async call<T>(operation: string, fields: Fields = {}): Promise<T> {
+    const request = encodeRequest(fields);
+    return this.askFor((ticket) => this.#store.call(ticket, operation, request), request);
   }
 
   /** Queues a write behind those that were queued before it. */
-  queue(operation: "note" | "set-state", request: Fields): Promise<Receipt> {
-    return this.askFor((ticket) => this.#store.queue(ticket, operation, encodeRequest(request)));
+  async queue(operation: "note" | "set-state", fields: Fields): Promise<Receipt> {
+    const request = encodeRequest(fields);
+    return this.askFor((ticket) => this.#store.queue(ticket, operation, request), request);
+  }
+
+  hold(conversationId: string, operations: Operation[]): Held {
+    return new Held(conversationId, operations, {
+      run: (operation, fields) => ask((ticket) => this.#store.call(ticket, operation, encodeRequest(fields))),
+      runNow: (operation, fields) => callSync(() => this.#store.callNow(operation, encodeRequest(fields))),
+    });
   }
 
   async append(events: string, expect?: number): Promise<Receipt[]> {
     checkCount("expect", expect);
-    const answer = await this.askFor<{ receipts: Receipt[] }>((ticket) => this.#store.append(ticket, events, expect));
-    return answer.receipts;
+    const send = (ticket: native.Ticket): void => this.#store.append(ticket, events, expect);
+    return (await this.askFor<{ receipts: Receipt[] }>(send, events)).receipts;
   }
 
   /** Starts a handle, which must be released. Only `followTurn` may find nothing to start. */
   start(starter: "followTurn", request: Fields): Promise<native.Follower | undefined>;
   start<S extends Starter>(starter: S, request: Fields): Promise<ReturnType<native.Store[S]>>;
-  start(starter: Starter, request: Fields): Promise<native.Handle | undefined> {
+  async start(starter: Starter, fields: Fields): Promise<native.Handle | undefined> {
+    const request = encodeRequest(fields);
     return this.#whileOpen(async () => {
       let handle!: native.Handle;
-      const answer = await ask((ticket) => void (handle = this.#store[starter](ticket, encodeRequest(request))));
+      const answer = await ask((ticket) => void (handle = this.#store[starter](ticket, request)));
       if (answer === undefined) return undefined;
       if (this.isClosed) {
         handle.release();
@@ -101,7 +112,7 @@ export class Connection {
         recordings.set(handle, this.#whole.#store);
       }
       return handle;
-    });
+    }, request);
   }
 
   release(handle: native.Handle): void {
@@ -118,15 +129,18 @@ export class Connection {
   async #close(): Promise<void> {
     // The store goes last, since dropping the last handle on it waits for the disk.
     for (const handle of this.#handles) this.release(handle);
+    await heldBefore("");
     if (this.#calls > 0) await new Promise<void>((resolve) => (this.#onIdle = resolve));
     await ask((ticket) => this.#store.close(ticket));
   }
 
-  async #whileOpen<T>(call: () => Promise<T>): Promise<T> {
+  async #whileOpen<T>(call: () => Promise<T>, request?: string): Promise<T> {
     if (this.isClosed) throw closed();
     const whole = this.#whole;
     whole.#calls += 1;
     try {
+      const held = request === undefined ? undefined : heldBefore(request);
+      if (held) await held;
       return await call();
     } finally {
       whole.#calls -= 1;

@@ -22,6 +22,7 @@ export interface Handle {
 export interface Store {
   scope(segments: string[]): Store;
   call(ticket: Ticket, operation: string, request: string): void;
+  callNow(operation: string, request: string): void;
   queue(ticket: Ticket, operation: string, request: string): void;
   append(ticket: Ticket, events: string, expect: number | undefined): void;
   replay(ticket: Ticket, request: string): Replay;

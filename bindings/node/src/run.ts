@@ -88,12 +88,17 @@ export class Run {
     if (!this.#steps.hasEnded) await this.fail(this.shouldStop() ? "cancelled" : "error");
   }
 
+  /** @internal Lets go of the run, whether or not it could be ended. */
+  _release(): void {
+    this.#steps.hasEnded = true;
+    this.#steps.connection.release(this.#steps.handle);
+  }
+
   async #end(reason: string | undefined): Promise<void> {
     const steps = this.#steps;
     const replies = [...steps.openReplies].map((reply) => (reason === undefined ? reply.finish() : reply.fail(reason)));
     await Promise.all([...replies, steps.take("end", { reason })]);
-    steps.hasEnded = true;
-    steps.connection.release(steps.handle);
+    this._release();
   }
 }
 

@@ -6,7 +6,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { load, record, resume, save } from "chatledger/ai-sdk";
 import { z } from "zod";
 import { call, client, importSdk, mockModel, serve, text, VERSIONS } from "./chat-app.mjs";
-import { collect, COMMAND, gate, newStore, startServer, streamed, texts, until } from "./helpers.mjs";
+import { collect, COMMAND, gate, newStore, seeded, startServer, streamed, texts, until } from "./helpers.mjs";
 
 /** Without the members that are `undefined`. */
 const plain = (value) => JSON.parse(JSON.stringify(value));
@@ -37,7 +37,7 @@ for (const version of Object.keys(VERSIONS)) {
   async function start(t, replies, { wrap = (result) => result, ...options } = {}) {
     const { dir, store, chat } = await newStore(t);
     const model = mockModel(ai, ...replies);
-    const refunds = [];
+    const [refunds, histories] = [[], []];
     const inputSchema = z.object({ id: z.number() }).loose();
     const tools = {
       track: ai.tool({
@@ -53,6 +53,7 @@ for (const version of Object.keys(VERSIONS)) {
     };
     const reply = async (history) => {
       const messages = await ai.convertToModelMessages(await ai.validateUIMessages({ messages: history }));
+      histories.push(messages);
       return wrap(ai.streamText({ model, tools, messages, stopWhen: ai.stepCountIs(5), onError() {} }));
     };
     const messageMetadata = ({ part }) => ({ start: { a: { b: 1 } }, finish: { a: { c: 2 } } })[part.type];
@@ -63,7 +64,7 @@ for (const version of Object.keys(VERSIONS)) {
       assert.ifError(page.error);
       assert.deepEqual(await load(chat), plain(page.messages));
     }
-    return { dir, store, chat, model, refunds, url, assertStored, page: client(ai, url) };
+    return { dir, store, chat, model, refunds, histories, url, assertStored, page: client(ai, url) };
   }
 
   describe(`ai ${version}`, () => {
@@ -170,6 +171,35 @@ for (const version of Object.keys(VERSIONS)) {
       ];
       await page.sendMessage();
       assert.deepEqual(refunds, [{ id: 7 }]);
+    });
+
+    test("random programs send the model what the client's own messages would", async (t) => {
+      for (let seed = 0; seed < Number(process.env.CHATLEDGER_TEST_SEEDS ?? 3); seed++) {
+        const random = seeded(`${version} ${seed}`);
+        const replies = Array.from({ length: 60 }, (_, number) => [
+          ...text("t", `Reply ${number}`),
+          ...["track", "broken", "refund", "locate"].flatMap((name) =>
+            random.chance(0.2) ? call(name + number, name) : [],
+          ),
+        ]);
+        const { page, assertStored, histories } = await start(t, replies);
+        let sent;
+        const prepareSendMessagesRequest = ({ id, messages }) => ({ body: { id, messages: (sent = plain(messages)) } });
+        page.transport.prepareSendMessagesRequest = prepareSendMessagesRequest;
+        for (let turn = 0; turn < 8; turn++) {
+          const waiting = calls(page.lastMessage ?? { parts: [] }).filter(({ state }) => !state.startsWith("output"));
+          for (const { toolCallId, approval } of waiting) {
+            if (approval) await page.addToolApprovalResponse({ id: approval.id, approved: random.chance(0.5) });
+            else await page.addToolOutput({ tool: "locate", toolCallId, output: "here" });
+          }
+          const messageId = random.pick(page.messages.filter(({ role }) => role === "user"))?.id;
+          if (waiting.length > 0) await page.sendMessage();
+          else if (messageId && random.chance(0.2)) await page.regenerate();
+          else await page.sendMessage({ text: `Turn ${turn}`, messageId: random.chance(0.2) ? messageId : undefined });
+          await assertStored(page);
+          assert.deepEqual(plain(histories.at(-1)), plain(await ai.convertToModelMessages(sent)), `seed ${seed}`);
+        }
+      }
     });
 
     test("a prompt may pass over calls that wait", async (t) => {
@@ -305,6 +335,17 @@ for (const version of Object.keys(VERSIONS)) {
       assert.match(JSON.stringify(model.doStreamCalls[0].prompt), /Let me look\..*outcome is unknown.*Hello\?/);
       assert.deepEqual(texts(await chat.transcript()), ["Where is my order?", "Let me look.", "Hello?", "Sorry."]);
       assert.deepEqual((await chat.describe()).openRuns, []);
+    });
+
+    test("a kill in mid-text keeps the text for the transcript and the model", async (t) => {
+      const { dir, chat, url, model } = await start(t, [text("t", "Sorry.")]);
+      const doomed = await startServer(t, process.execPath, "tests/chat-server.mjs", version, dir, "9000", "in text");
+      const sending = client(ai, doomed.url).sendMessage({ text: "Where?" });
+      await until(async () => texts(await chat.transcript())[1] === "Let me ");
+      await Promise.all([doomed.kill(), sending]);
+      await client(ai, url, { messages: await load(chat) }).sendMessage({ text: "Hello?" });
+      assert.match(JSON.stringify(model.doStreamCalls[0].prompt), /Let me .*Hello\?/);
+      assert.deepEqual(texts(await chat.transcript()), ["Where?", "Let me ", "Hello?", "Sorry."]);
     });
 
     test("the next prompt ends a reply that is still being recorded", async (t) => {

@@ -1,5 +1,6 @@
+import assert from "node:assert/strict";
 import { execFile, spawn } from "node:child_process";
-import { randomUUID } from "node:crypto";
+import { createHash, randomUUID } from "node:crypto";
 import { once } from "node:events";
 import { mkdtempSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
@@ -36,6 +37,20 @@ export async function run(program, args, { input, ...options } = {}) {
 export function runScript(dir, source, ...flags) {
   const prelude = `import { open } from "chatledger"; const dir = ${JSON.stringify(dir)};`;
   return run(process.execPath, [...flags, "--input-type=module", "--eval", prelude + source]);
+}
+
+/** Runs such a module, and kills it, with the programs that it has started, once something is true. */
+export async function killWhen(dir, source, condition, options) {
+  const prelude = `import { open } from "chatledger"; const dir = ${JSON.stringify(dir)};`;
+  const settings = { cwd: APP, detached: true, stdio: ["ignore", "ignore", "inherit"], ...options };
+  const child = spawn(process.execPath, ["--input-type=module", "--eval", prelude + source], settings);
+  const exit = once(child, "exit");
+  try {
+    await until(async () => child.exitCode !== null || (await condition()));
+  } finally {
+    if (child.exitCode === null) process.kill(-child.pid, "SIGKILL");
+  }
+  assert.deepEqual(await exit, [null, "SIGKILL"]);
 }
 
 /** Starts a server, and waits until it has printed its address. */
@@ -86,6 +101,24 @@ export const note = (conversationId, eventId, data = null) => ({
 });
 
 export const texts = (messages) => messages.map((it) => it.text ?? it.content.map((part) => part.text ?? "").join(""));
+
+/** A transcript in short: what each message says, and each call with its status. */
+export async function story(chat) {
+  return (await chat.transcript()).flatMap(({ type, text, content }) => {
+    if (type !== "assistant") return [`${type}: ${text}`];
+    const parts = content.filter((part) => part.type === "tool" || part.type === "text");
+    return parts.map((part) =>
+      part.type === "tool" ? `${part.name}: ${part.state.status}` : `assistant: ${part.text}`,
+    );
+  });
+}
+
+/** Random choices that are the same for one seed. */
+export function seeded(seed) {
+  let count = 0;
+  const next = () => createHash("sha256").update(`${seed} ${count++}`).digest().readUInt32LE() / 2 ** 32;
+  return { chance: (odds) => next() < odds, pick: (choices) => choices[Math.floor(next() * choices.length)] };
+}
 
 /** The events of a run that streams these pieces of text. */
 export function streamed(conversationId, pieces) {

@@ -68,7 +68,7 @@ test("the manual's examples compile against the real frameworks, and run one aft
   );
 
   const { cwd, output } = await runExample("manual/manual.mjs", { ANTHROPIC_API_KEY: "none" });
-  assert.match(output, /message_stop\nLet me look\..*call: 2.*\n204\n$/s);
+  assert.match(output, /message_stop\n.*run_item_stream_event\nLet me look\..*call: 2.*\n204\n$/s);
   const store = await open(join(cwd, "history"));
   const textsOf = async (id) => texts(await store.conversation(id).transcript());
   const question = "Where is my order?";

@@ -1,6 +1,8 @@
+import os
 import signal
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 TESTS = Path(__file__).parent
@@ -30,6 +32,19 @@ def run_until_killed(code, *args):
     with python(code, *args) as child:
         child.communicate(timeout=300)
     assert child.returncode == -signal.SIGKILL
+
+
+def kill_when(condition, code, *args, **options):
+    """Kills a program, with those that it has started, once something is true."""
+    with python(code, *args, start_new_session=True, **options) as child:
+        try:
+            deadline = time.monotonic() + 120
+            while not condition():
+                assert child.poll() is None and time.monotonic() < deadline
+                time.sleep(0.02)
+        finally:
+            if child.poll() is None:
+                os.killpg(child.pid, signal.SIGKILL)
 
 
 def die():

@@ -2,15 +2,18 @@ import asyncio
 import itertools
 import json
 import os
+import random
+import threading
 
 import chatledger
 import claude_agent_sdk as sdk
 import provider as streams
+import pytest
 import trio
 from chatledger.claude_agent import SessionStore
 from claude_agent_sdk import InMemorySessionStore
 from claude_agent_sdk.testing import run_session_store_conformance
-from helpers import python, story
+from helpers import kill_when, python, story
 
 KEY = {"project_key": "project", "session_id": "session"}
 
@@ -55,13 +58,106 @@ async def test_long_and_ambiguous_keys_stay_apart_and_work_again_after_deletion(
         assert store.export() == []
 
 
+def random_entries(rng):
+    """Replies of several blocks, parallel and late results, rewinds, compactions, commands and titles."""
+    entries, open_calls, prompts = [], [], []
+
+    def add(kind, content, parent=..., reply=None, **more):
+        linked = [entry["uuid"] for entry in entries if "uuid" in entry]
+        entry = line(f"u{len(entries)}", (linked or [None])[-1] if parent is ... else parent, kind, "")
+        entry["message"] |= {"content": content, "id": reply, "usage": {"input_tokens": 100, "output_tokens": 10}}
+        entries.append(entry | {"timestamp": f"2026-03-01T10:{len(entries) // 60:02}:{len(entries) % 60:02}Z", **more})
+
+    for step in range(30):
+        match rng.choice(["ask", "reply", "reply", "answer", "answer", "rewind", "compact", "note"]) if step else "ask":
+            case "ask":
+                add("user", rng.choice([f"Question {step}", f"<command-name>/do{step}</command-name>"]))
+                prompts.append(entries[-1])
+            case "rewind":
+                add("user", f"Instead {step}", rng.choice(prompts)["parentUuid"])
+            case "reply":
+                add("assistant", [{"type": "text", "text": f"Reply {step}"}], reply=f"msg_{step}")
+                for call in (f"call_{step}_{number}" for number in range(rng.randint(0, 2))):
+                    add("assistant", [{"type": "tool_use", "id": call, "name": call, "input": {}}], reply=f"msg_{step}")
+                    open_calls.append(call)
+            case "answer" if open_calls:
+                call = open_calls.pop(rng.randrange(len(open_calls)))
+                add("user", [{"type": "tool_result", "tool_use_id": call, "content": "ok"}])
+            case "compact":
+                add("user", f"Summary {step}", isCompactSummary=True)
+            case "note":
+                entries.append({"type": "ai-title", "aiTitle": f"Title {step}"})
+    return entries
+
+
+@pytest.mark.parametrize("seed", range(int(os.environ.get("CHATLEDGER_TEST_SEEDS", 12))))
+async def test_random_saves_load_as_the_sdks_own_store_does_and_show_as_an_import_does(store, place, tmp_path, seed):
+    rng = random.Random(seed)
+    entries, reference = random_entries(rng), InMemorySessionStore()
+    with chatledger.open(place) as other_process:
+        stores = [SessionStore(store), SessionStore(other_process)]
+        chat, saved = stores[0].conversation(KEY), 0
+        while saved < len(entries):
+            batch = entries[saved : (saved := saved + rng.randint(1, 4))]
+            await reference.append(KEY, batch)
+            await rng.choice([stores[0], *stores]).append(KEY, batch)
+            if rng.random() < 0.04:
+                await rng.choice(stores).delete(KEY)
+                await rng.choice(stores).append(KEY, entries[:saved])
+        assert await stores[1].load(KEY) == await reference.load(KEY)
+
+    (tmp_path / "whole.jsonl").write_text("".join(json.dumps(entry) + "\n" for entry in entries))
+    store.import_files(tmp_path / "whole.jsonl")
+    whole = store.conversation("whole")
+    assert (story(chat), chat.context("anthropic")) == (story(whole), whole.context("anthropic"))
+    assert chat.describe()["tokens"] == whole.describe()["tokens"]
+
+
+async def test_a_save_reads_only_its_own_entries(store, place):
+    def lines_read(store):
+        request = {"conversationId": "project/session", "prefix": "claude/entry/"}
+        return store._connection.call("show-claude-code", **request)["skipped"]
+
+    for number in range(3):
+        await SessionStore(store).append(KEY, [line(f"u{number}", None, "user", "Hello"), {"type": "tag"}])
+    with chatledger.open(place) as new_process:
+        assert (lines_read(store), lines_read(new_process)) == ({}, {"`tag` lines": 3})
+
+
+async def test_sessions_of_one_name_in_two_scopes_stay_apart(store):
+    stores = {name: SessionStore(store.scope(name)) for name in ("ann", "bob")}
+    for uuid, parent, role in (("u1", None, "user"), ("a1", "u1", "assistant")):
+        for name, sessions in stores.items():
+            await sessions.append(KEY, [line(uuid + name, parent and parent + name, role, name)])
+    for name, sessions in stores.items():
+        assert story(sessions.conversation(KEY)) == [f"user: {name}", f"assistant: {name}"]
+
+
+async def test_a_reply_that_grows_after_a_redaction_stays_masked(store):
+    sessions = SessionStore(store)
+    await sessions.append(KEY, [line("u1", None, "user", "Hello"), line("a1", "u1", "assistant", "It is sk-7hQ2xVn9")])
+    store.redact("sk-7hQ2xVn9")
+    more = line("a2", "a1", "assistant", "Keep it safe")
+    await sessions.append(KEY, [more | {"message": more["message"] | {"id": "msg_a1"}}])
+    assert story(sessions.conversation(KEY)) == [
+        "user: Hello",
+        "assistant: It is [redacted]",
+        "assistant: Keep it safe",
+    ]
+
+
 async def converse(place, prompt, resume):
     @sdk.tool("find_order", "Finds an order", {"id": int})
     async def find_order(arguments):
+        if arguments["id"] == 0:
+            await asyncio.Event().wait()
         return {"content": [{"type": "text", "text": "Friday"}]}
 
+    sessions = SessionStore(chatledger.open(place))
     options = sdk.ClaudeAgentOptions(
-        session_store=SessionStore(chatledger.open(place)),
+        session_store=sessions,
+        session_store_flush="eager",
+        include_partial_messages=True,
         resume=resume or None,
         tools=[],
         mcp_servers={"shop": sdk.create_sdk_mcp_server("shop", tools=[find_order])},
@@ -70,9 +166,61 @@ async def converse(place, prompt, resume):
     )
     async with sdk.ClaudeSDKClient(options) as client:
         await client.query(prompt)
-        async for message in client.receive_response():
+        async for message in sessions.record(client.receive_response()):
             if isinstance(message, sdk.ResultMessage):
                 print(message.session_id)
+
+
+CONVERSE = "import os, sys, test_claude_agent as t; os.chdir(sys.argv[1]); t.asyncio.run(t.converse(*sys.argv[2:]))"
+
+
+def machine(home, provider):
+    """The agent gets none of this machine's settings, and whatever else it asks for goes to the mock too."""
+    home.mkdir()
+    return {
+        "PATH": os.defpath,
+        "PYTHONPATH": os.environ.get("PYTHONPATH", ""),
+        "HOME": str(home),
+        "ANTHROPIC_API_KEY": "none",
+        "ANTHROPIC_BASE_URL": provider.url,
+        "HTTP_PROXY": provider.url,
+        "HTTPS_PROXY": provider.url,
+        "NO_PROXY": "127.0.0.1",
+        "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
+    }
+
+
+def said_in(chat):
+    return [line for line in story(chat) if not line.startswith("synthetic")]
+
+
+@pytest.mark.parametrize("where", ["stream", "tool"])
+def test_the_real_agent_is_killed_and_goes_on(store, place, provider, tmp_path, where):
+    killed = threading.Event()
+
+    def script(request):
+        if killed.is_set():
+            yield from streams.anthropic(["Sorry."], None, "msg_2")
+            return
+        for chunk in streams.anthropic(call=("toolu_1", "mcp__shop__find_order", {"id": 0})):
+            if where == "stream" and chunk["type"] == "content_block_stop":
+                killed.wait()
+                return
+            yield chunk
+
+    def shown():
+        return [line for row in store.list() for line in said_in(store.conversation(row["conversationId"]))]
+
+    provider.script = script
+    cut = ["user: Pay", "assistant: Let me look.", *["mcp__shop__find_order: running"] * (where == "tool")]
+    kill_when(lambda: shown() == cut, CONVERSE, tmp_path, place, "Pay", "", env=machine(tmp_path / "first", provider))
+    killed.set()
+    session_id = store.list()[0]["labels"]["claude.session"]
+    with python(CONVERSE, tmp_path, place, "Hello?", session_id, env=machine(tmp_path / "second", provider)) as child:
+        assert child.communicate(timeout=300)[0].strip() == session_id
+    assert (shown()[:2], shown()[-2:]) == (cut[:2], ["user: Hello?", "assistant: Sorry."])
+    sent = json.dumps(provider.requests[-1]["messages"])
+    assert sent.count("toolu_1") == (2 if where == "tool" else 0)
 
 
 def test_the_real_agent_resumes_from_the_store_on_another_machine(store, place, provider, tmp_path):
@@ -87,21 +235,8 @@ def test_the_real_agent_resumes_from_the_store_on_another_machine(store, place, 
             return streams.anthropic(["On Friday."], None, id)
         return streams.anthropic(call=("toolu_1", "mcp__shop__find_order", {"id": 7}), id=id)
 
-    def turn(machine, prompt, resume=""):
-        (tmp_path / machine).mkdir()
-        # The agent gets none of this machine's settings, and whatever else it asks for goes to the mock too.
-        env = {
-            "PATH": os.defpath,
-            "HOME": str(tmp_path / machine),
-            "ANTHROPIC_API_KEY": "none",
-            "ANTHROPIC_BASE_URL": provider.url,
-            "HTTP_PROXY": provider.url,
-            "HTTPS_PROXY": provider.url,
-            "NO_PROXY": "127.0.0.1",
-            "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
-        }
-        code = "import os, sys, test_claude_agent as t; os.chdir(sys.argv[1]); t.asyncio.run(t.converse(*sys.argv[2:]))"
-        with python(code, tmp_path, place, prompt, resume, env=env) as child:
+    def turn(home, prompt, resume=""):
+        with python(CONVERSE, tmp_path, place, prompt, resume, env=machine(tmp_path / home, provider)) as child:
             return child.communicate(timeout=300)[0].strip()
 
     provider.script = script
@@ -110,7 +245,7 @@ def test_the_real_agent_resumes_from_the_store_on_another_machine(store, place, 
     assert "On Friday." in json.dumps(provider.requests[-1])
 
     key = {"project_key": sdk.project_key_for_directory(tmp_path), "session_id": session_id}
-    assert [line for line in story(SessionStore(store).conversation(key)) if not line.startswith("synthetic")] == [
+    assert said_in(SessionStore(store).conversation(key)) == [
         *["user: Where is my order?", "assistant: Let me look.", "mcp__shop__find_order: completed"],
         *["assistant: On Friday.", "user: Thanks", "assistant: You are welcome."],
     ]

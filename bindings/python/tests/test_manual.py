@@ -12,7 +12,7 @@ import provider as streams
 import pydantic_ai
 from agents.testing import ScriptedModel, assistant_message
 from helpers import TESTS, story
-from langgraph.graph import START, MessagesState, StateGraph
+from langchain_core.language_models import GenericFakeChatModel
 from pydantic_ai.models.test import TestModel
 
 CHECKOUT = TESTS.parents[2]
@@ -34,12 +34,11 @@ async def test_the_manuals_examples_run_one_after_another(provider, tmp_path, mo
     monkeypatch.setenv("ANTHROPIC_BASE_URL", provider.url)
     monkeypatch.setenv("ANTHROPIC_API_KEY", "none")
     monkeypatch.chdir(tmp_path)
-    builder = StateGraph(MessagesState).add_node("model", lambda state: {"messages": ("assistant", "Friday.")})
     names = {
         "model": "m",
         "tools": {"find_order": lambda id: "Friday"},
         "agent": agents.Agent(name="Support", model=ScriptedModel([[assistant_message("Friday.")]])),
-        "builder": builder.add_edge(START, "model"),
+        "chat_model": GenericFakeChatModel(messages=iter(["Friday."])),
         "pydantic_agent": pydantic_ai.Agent(TestModel(custom_output_text="Friday.")),
     }
     for example in examples_in("docs/python.md"):

@@ -21,9 +21,10 @@ from agents import (
 )
 from agents.extensions.handoff_filters import remove_all_tools
 from agents.memory import SessionSettings
-from agents.testing import ScriptedModel, assistant_message, function_call
+from agents.testing import ModelStep, ScriptedModel, assistant_message, function_call
 from chatledger.openai_agents import Session
-from helpers import die, run_until_killed, story
+from helpers import die, kill_when, run_until_killed, story
+from openai.types.responses import ResponseTextDeltaEvent
 
 
 @function_tool
@@ -62,7 +63,7 @@ async def converse(session, hooks, streamed):
         if not streamed:
             return await Runner.run(support, input, session=session, hooks=hooks)
         result = Runner.run_streamed(support, input, session=session, hooks=hooks)
-        async for _ in result.stream_events():
+        async for _ in session.record(result) if hooks else result.stream_events():
             pass
         return result
 
@@ -154,6 +155,48 @@ async def test_after_a_kill_in_a_tool_the_model_is_told_of_the_call(store, chat,
     assert (await outputs_sent_next(Session(chat.id, store)))["c1"] == "It had worked"
 
 
+def half_reply(then):
+    async def events(request):
+        for word in ("It comes ", "on Fri"):
+            yield ResponseTextDeltaEvent.model_construct(type="response.output_text.delta", delta=word)
+        await then()
+
+    return ModelStep.stream(events)
+
+
+async def stream(session, support):
+    result = Runner.run_streamed(support, "Where is my order?", session=session, hooks=session.hooks)
+    async for _ in session.record(result):
+        pass
+
+
+def stall_in_a_reply(place):
+    support = agent(
+        [assistant_message("Let me look."), call("find_order", "c1", id=8)], half_reply(asyncio.Event().wait)
+    )
+    asyncio.run(stream(Session("support-42", chatledger.open(place)), support))
+
+
+async def test_a_kill_in_mid_stream_keeps_the_text_for_the_transcript_and_the_model(store, chat, place):
+    cut = ["user: Where is my order?", "assistant: Let me look.", "find_order: completed", "assistant: It comes on Fri"]
+    kill_when(lambda: story(chat) == cut, "import sys, test_openai_agents as t; t.stall_in_a_reply(sys.argv[1])", place)
+    support, session = agent([assistant_message("day.")]), Session(chat.id, store)
+    await stream(session, support)
+    assert support.model.last_call.input[-2] == {"role": "assistant", "content": "It comes on Fri"}
+    assert story(chat) == [*cut, "user: Where is my order?", "assistant: day."]
+
+
+async def test_a_stream_that_fails_leaves_what_the_sdk_saves(store, chat):
+    async def fail():
+        while len(story(chat)) < 2:
+            await asyncio.sleep(0.01)
+        raise ConnectionError
+
+    with pytest.raises(ConnectionError):
+        await stream(Session(chat.id, store), agent(half_reply(fail)))
+    assert (story(chat), chat.describe()["status"]) == (["user: Where is my order?"], "failed")
+
+
 async def test_a_call_whose_tool_raised_outlasts_the_next_run(store, chat):
     session = Session(chat.id, store)
     with pytest.raises(Exception, match="no route"):
@@ -212,8 +255,9 @@ async def random_program(seed, new_session):
                 options = {"session": session, "hooks": getattr(session, "hooks", None)}
                 if is_streamed:
                     result = Runner.run_streamed(support, input, **options)
-                    async for _ in result.stream_events():
-                        pass
+                    async for _ in session.record(result) if options["hooks"] else result.stream_events():
+                        # A reader may lag behind the run.
+                        await asyncio.sleep(0.002 * (seed % 2))
                 else:
                     result = await Runner.run(support, input, **options)
                 if not result.interruptions or answer is None:
@@ -228,6 +272,7 @@ async def random_program(seed, new_session):
 async def test_random_programs_send_the_model_what_the_sdks_own_session_would(store, chat, seed):
     reference = SQLiteSession("s")
     assert await random_program(seed, lambda: Session(chat.id, store)) == await random_program(seed, lambda: reference)
+    assert chat.describe()["openRuns"] == []
 
 
 async def test_a_blocked_result_is_in_no_line_and_each_request_counts_once(store, chat):
@@ -259,12 +304,21 @@ async def test_a_call_that_needs_approval_shows_that_and_then_the_decision(store
     assert chat.transcript()[1]["content"][0]["approval"] == {"status": "approved"}
 
 
-async def test_a_compaction_keeps_everything_and_clearing_keeps_the_labels(store, chat, provider):
+class Wrapper:
+    """Passes on the public methods alone."""
+
+    def __init__(self, session):
+        for name in ("get_items", "add_items", "pop_item", "clear_session"):
+            setattr(self, name, getattr(session, name))
+
+
+@pytest.mark.parametrize("wrap", [lambda session: session, Wrapper])
+async def test_a_compaction_keeps_everything_and_clearing_keeps_the_labels(store, chat, provider, wrap):
     compacted = [{"type": "compaction", "id": "cmp_1", "encrypted_content": "sealed"}]
     provider.script = lambda request: {"id": "cmp", "object": "response.compaction", "output": compacted}
     client = openai.AsyncOpenAI(base_url=provider.url, api_key="none")
     ours = Session(chat.id, store)
-    session = OpenAIResponsesCompactionSession(chat.id, ours, client=client, compaction_mode="input")
+    session = OpenAIResponsesCompactionSession(chat.id, wrap(ours), client=client, compaction_mode="input")
     chat.label({"user": "ann"})
     chat.set_state({"plan": "pro"})
     one, two = ({"role": "user", "content": text} for text in ("One", "Two"))
@@ -275,6 +329,7 @@ async def test_a_compaction_keeps_everything_and_clearing_keeps_the_labels(store
     assert (story(chat), chat.get_state("plan")) == (["user: One", "user: Two"], "pro")
     assert [await ours.pop_item() for _ in range(3)] == [two, *compacted, None]
 
+    await session.get_items()
     await session.clear_session()
     assert "One" not in str(store.export())
     assert (await ours.get_items(), chat.describe()["labels"]) == ([], {"user": "ann"})

@@ -1,14 +1,18 @@
 import asyncio
+import contextlib
+import json
+import os
+import random
 
 import chatledger
 import pytest
 from chatledger.pydantic_ai import ConversationStore
-from helpers import die, run_until_killed, story
-from pydantic_ai import Agent, ApprovalRequired, BinaryContent, DeferredToolRequests, RunContext, Tool
+from helpers import die, kill_when, run_until_killed, story
+from pydantic_ai import Agent, ApprovalRequired, BinaryContent, DeferredToolRequests, ModelRetry, RunContext, Tool
 from pydantic_ai.conversation import Conversation
-from pydantic_ai.conversation_store import ConversationConflict
+from pydantic_ai.conversation_store import ConversationConflict, InMemoryConversationStore
 from pydantic_ai.messages import ModelResponse, TextPart, ToolCallPart, ToolReturnPart
-from pydantic_ai.models.function import FunctionModel
+from pydantic_ai.models.function import DeltaToolCall, FunctionModel
 from pydantic_ai.models.test import TestModel
 
 
@@ -49,6 +53,7 @@ async def test_an_agent_talks_calls_tools_and_awaits_approval(store, chat):
     await say(store, ["Look", BinaryContent(b"\x89PNG\xff", media_type="image/png")])
     await say(store, "find_order")
     paused = await say(store, "refund")
+    assert [call.approval for call in chat.open_calls()] == [{"status": "requested"}]
     loaded = await ConversationStore(store).load(chat.id)
     assert loaded.messages == paused.all_messages()
     assert loaded.usage == paused.conversation.usage
@@ -126,6 +131,7 @@ def crash_in_a_tool(place):
 
 async def test_after_a_kill_in_a_tool_the_model_is_told_of_the_call(store, chat, place):
     run_until_killed("import sys, test_pydantic_ai as t; t.crash_in_a_tool(sys.argv[1])", place)
+    assert story(chat) == ["user: Pay", "pay: running"]
     conversations = ConversationStore(store)
     agent = Agent(TestModel(custom_output_text="Sorry."), capabilities=[conversations.capability])
     result = await agent.run("Hello?", conversation=await conversations.load(chat.id))
@@ -148,3 +154,119 @@ async def test_a_tools_picture_reaches_the_context_and_conversations_are_copied_
         assert chat.describe()["tokens"] == old.conversation(chat.id).describe()["tokens"]
     assert chat.transcript()[1]["content"][0]["state"]["content"][-1]["mime"] == "image/png"
     await new.save(await agent.run("Again", conversation=await new.load(chat.id)))
+
+
+def flaky(id: int) -> str:
+    raise ModelRetry("Try later")
+
+
+def scripted(requests):
+    """An agent that calls the tools which the prompt names, and breaks off or stalls in mid-reply if that says so."""
+
+    def plan(messages):
+        parts = [part for message in messages for part in message.parts]
+        requests.append([(it.part_kind, getattr(it, "content", None), getattr(it, "tool_call_id", 0)) for it in parts])
+        words = parts[-1].content.split() if parts[-1].part_kind == "user-prompt" else []
+        names = [word for word in words if word in ("find_order", "refund", "flaky")]
+        return words, [ToolCallPart(name, {"id": 7}, f"{name}-{len(requests)}") for name in names]
+
+    def whole(messages, info):
+        words, calls = plan(messages)
+        if "break" in words:
+            raise ConnectionError
+        return ModelResponse(calls or [TextPart(f"Reply {len(requests)}")])
+
+    async def streamed(messages, info):
+        words, calls = plan(messages)
+        for text in () if calls and "break" not in words else ("Reply ", str(len(requests))):
+            yield text
+        if "break" in words:
+            raise ConnectionError
+        if "stall" in str(requests[-1][0]) and not calls and len(requests) == 2:
+            await asyncio.Event().wait()
+        for index, call in enumerate(calls):
+            yield {index: DeltaToolCall(call.tool_name, json.dumps(call.args), tool_call_id=call.tool_call_id)}
+
+    model = FunctionModel(whole, stream_function=streamed)
+    return Agent(model, output_type=[str, DeferredToolRequests], tools=[find_order, refund, flaky])
+
+
+async def take_turn(conversations, agent, prompt, *, id="support-42", how="events", limit=None, approves=True):
+    conversation = await conversations.load(id, limit=limit) or Conversation(conversation_id=id)
+    options = {"conversation": conversation, "capabilities": []}
+    if isinstance(conversations, ConversationStore):
+        options["capabilities"].append(conversations.capability)
+    if requests := conversation.deferred_tool_requests:
+        answers = {call.tool_call_id: approves for call in requests.approvals}
+        prompt, options["deferred_tool_results"] = None, requests.build_results(approvals=answers)
+    if how == "whole":
+        result = await agent.run(prompt, **options)
+    else:
+
+        async def read(context, events):
+            async for _ in events:
+                pass
+
+        result = await agent.run(prompt, event_stream_handler=read, **options)
+    await conversations.save(result)
+
+
+async def random_program(seed, new_store):
+    """Turns with tools, approvals, failures, branches, forks and deletions. It gives what the model was sent."""
+    rng, requests, ids = random.Random(seed), [], ["support-42"]
+    agent = scripted(requests)
+    for turn in range(12):
+        conversations, id = new_store(), rng.choice(ids)
+        loaded = await conversations.load(id)
+        prompts = [
+            at for at, it in enumerate(loaded.messages if loaded else ()) if it.parts[-1].part_kind == "user-prompt"
+        ]
+        match rng.choice(["ask", "ask", "ask", "branch", "fork", "delete"]) if prompts else "ask":
+            case "branch":
+                await conversations.branch(id, at=rng.choice(prompts), expected_revision=loaded.revision)
+            case "fork":
+                ids.append(f"fork-{turn}")
+                await conversations.fork(id, at=rng.choice(prompts), new_conversation_id=ids[-1])
+            case "delete":
+                await conversations.delete(id)
+        prompt = " ".join(rng.sample(["hello", "hi", "find_order", "refund", "flaky", "break"], rng.randint(1, 2)))
+        options = {"how": rng.choice(["whole", "events"]), "approves": rng.random() < 0.7}
+        with contextlib.suppress(ConnectionError):
+            await take_turn(conversations, agent, prompt, id=id, limit=rng.choice([None, None, 4]), **options)
+    return requests
+
+
+@pytest.mark.parametrize("seed", range(int(os.environ.get("CHATLEDGER_TEST_SEEDS", 8))))
+async def test_random_programs_send_the_model_what_the_frameworks_own_store_would(store, seed):
+    reference = InMemoryConversationStore()
+    assert await random_program(seed, lambda: ConversationStore(store)) == await random_program(seed, lambda: reference)
+    for record in await reference.read_records():
+        chat = store.conversation(record.conversation_id)
+        parts = [part for message in (await reference.load(chat.id)).messages for part in message.parts]
+        said = [part.content for part in parts if part.part_kind in ("user-prompt", "text")]
+        assert [line.partition(": ")[2] for line in story(chat) if line.startswith(("user", "assistant"))] == said
+        assert chat.describe()["openRuns"] == []
+
+
+def stall_in_a_reply(place):
+    asyncio.run(take_turn(ConversationStore(chatledger.open(place)), scripted([]), "stall find_order"))
+
+
+async def test_a_kill_in_mid_stream_keeps_the_turn_for_the_transcript_and_the_model(store, chat, place):
+    cut = ["user: stall find_order", "find_order: completed", "assistant: Reply 2"]
+    kill_when(lambda: story(chat) == cut, "import sys, test_pydantic_ai as t; t.stall_in_a_reply(sys.argv[1])", place)
+    requests = [None, None]
+    await take_turn(ConversationStore(store), scripted(requests), "Go on")
+    assert [content for _, content, _ in requests[-1]] == ["stall find_order", None, "Friday", "Reply 2", "Go on"]
+    assert story(chat) == [*cut, "user: Go on", "assistant: Reply 3"]
+
+
+async def test_run_stream_is_recorded_too(store, chat):
+    conversations = ConversationStore(store)
+    options = {"conversation": Conversation(conversation_id=chat.id), "capabilities": [conversations.capability]}
+    async with scripted([]).run_stream("Hello", **options) as result:
+        async for _ in result.stream_text(debounce_by=None):
+            pass
+    await conversations.save(result.result)
+    assert story(chat) == ["user: Hello", "assistant: Reply 1"]
+    assert "text.delta" in str(store.export())

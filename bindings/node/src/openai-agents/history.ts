@@ -6,13 +6,12 @@
  */
 
 import type { AgentInputItem } from "@openai/agents";
-import type { Batch } from "../batch.js";
+import { type Batch, savedItemsAfter } from "../batch.js";
 import type { Conversation } from "../conversation.js";
 import type { Item } from "../types/answers.js";
 import { fromStored, pack, unpack } from "./items.js";
 
 const COMPACTED = "openai-agents/session/compacted";
-const FIRST_PAGE_ITEMS = 64;
 
 interface Compacted {
   items: unknown[];
@@ -34,16 +33,7 @@ export class History {
 
   static async read(chat: Conversation, limit = Infinity): Promise<History> {
     const compacted = ((await chat.getState(COMPACTED)) as Compacted | undefined) ?? { items: [], after: 0 };
-    // What a compaction stands for is not read, however much it is.
-    for (
-      let last = compacted.after > 0 ? Math.min(limit, FIRST_PAGE_ITEMS) : limit;
-      ;
-      last = Math.min(limit, last * 4)
-    ) {
-      const page = await chat.items(last === Infinity ? {} : { last });
-      const stored = page.filter(({ position }) => position > compacted.after);
-      if (last === limit || stored.length < last) return new History(compacted, stored, limit);
-    }
+    return new History(compacted, await savedItemsAfter(chat, compacted.after, limit), limit);
   }
 
   /** Hides the last `count` of the items that were read. */

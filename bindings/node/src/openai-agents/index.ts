@@ -3,29 +3,34 @@
  *
  * ```ts
  * const session = new Session("support-42", store);
- * await run(session.track(agent), "Where is my order?", { session });
+ * const result = await run(session.track(agent), "Where is my order?", { session, stream: true });
+ * for await (const event of session.record(result)) console.log(event.type);
  * ```
  */
 
 import { createHash } from "node:crypto";
 import type {
-  Agent,
   AgentInputItem,
   RunContext,
+  RunStreamEvent,
   Session as AnySession,
   SessionHistoryRewriteArgs,
   SessionHistoryRewriteAwareSession,
   SessionHistoryTransactionArgs,
   SessionHistoryTransactionAwareSession,
+  StreamedRunResult,
 } from "@openai/agents";
-import { Batch, conversationId, retryingConflicts } from "../batch.js";
+import { Batch, conversationId, retryingConflicts, savedItemsAfter } from "../batch.js";
 import type { Conversation } from "../conversation.js";
-import { badRequest, Conflict, unlessEmpty } from "../errors.js";
+import type { Draft } from "../drafts.js";
+import { badRequest, Conflict } from "../errors.js";
 import type { Store } from "../store.js";
+import { Clearing } from "./clearing.js";
 import { compact, History } from "./history.js";
-import { canonical, fromStored, toEvent } from "./items.js";
-import { noteStart, spendingOn } from "./spending.js";
-import { noting, readUnsaved } from "./unsaved.js";
+import { canonical, fromStored, isInput, isTheModels, toEvent } from "./items.js";
+import { noteStart, type Spending, spendingOn } from "./spending.js";
+import { type AnyAgent, tracked } from "./tracking.js";
+import { isCall, lostItems, readNotes, takeBack, Turn } from "./unsaved.js";
 
 /** The prefix of the state's keys, one for each transaction that was applied. */
 const APPLIED = "openai-agents/transaction/";
@@ -33,7 +38,11 @@ const APPLIED = "openai-agents/transaction/";
 /** An agent's history, in the conversation with this ID. Each change is stored whole or not at all. */
 export class Session implements SessionHistoryRewriteAwareSession, SessionHistoryTransactionAwareSession {
   readonly #sessionId: string;
-  #isCompacting = false;
+  readonly #clearing: Clearing;
+  /** A wrapper, such as the SDK's for compaction, passes no run on. It is then known only from a tracked agent. */
+  #tracked: { turn?: Turn } | undefined;
+  /** How many prompts the history ended in, when it was last read. */
+  #unansweredPrompts = 0;
   /** Has the SDK pass its run, which tells what was spent. */
   readonly acceptsRunContext = true;
   /** The conversation that holds the items. */
@@ -42,34 +51,80 @@ export class Session implements SessionHistoryRewriteAwareSession, SessionHistor
   constructor(sessionId: string, store: Store) {
     this.#sessionId = sessionId;
     this.conversation = store.conversation(conversationId(sessionId));
+    this.#clearing = new Clearing(this.conversation);
   }
 
   async getSessionId(): Promise<string> {
     return this.#sessionId;
   }
 
-  /** A copy of an agent whose function tools make each call durable before they run. Run that with this session. */
-  // oxlint-disable-next-line typescript/no-explicit-any
-  track<A extends Agent<any, any>>(agent: A): A {
-    return agent.clone({ tools: agent.tools.map((tool) => noting(this.conversation, tool)) }) as A;
+  /** A copy of an agent whose tools make each call durable before they run, and whose model is recorded. */
+  track<A extends AnyAgent>(agent: A): A {
+    const state = (this.#tracked ??= {});
+    return tracked(agent, {
+      turnOf: (context) => (noteStart(context), (state.turn = Turn.of(this.conversation, context))),
+      promptIn: (input) => lastPrompts(input).slice(this.#unansweredPrompts),
+    }) as A;
   }
 
-  /** The last `limit` items, or all. A run also gets the calls that a crash cut short, with results that say so. */
+  /** The events of a streamed run. While you go through them, a crash keeps the text so far. */
+  // oxlint-disable-next-line typescript/no-explicit-any
+  async *record(result: StreamedRunResult<any, AnyAgent>): AsyncGenerator<RunStreamEvent, void> {
+    const turn = Turn.of(this.conversation, result.runContext);
+    turn.isSaved = false;
+    let draft: Draft | undefined;
+    let reason: string | undefined = "cancelled";
+    try {
+      for await (const event of result) {
+        const data = event.type === "raw_model_stream_event" ? event.data : undefined;
+        // Text that a guardrail may yet block must not reach the log.
+        if (data?.type === "output_text_delta" && !turn.isSaved && !result.activeAgent?.outputGuardrails.length) {
+          await (draft ??= turn.newDraft()).write(data.delta);
+        } else if (data?.type === "response_done") {
+          await draft?.end();
+          draft = undefined;
+        }
+        yield event;
+      }
+      // The events end before the run's save does.
+      await result.completed;
+      if (!result.cancelled) reason = undefined;
+    } catch (error) {
+      reason = "error";
+      throw error;
+    } finally {
+      await turn.endStream(reason);
+    }
+  }
+
+  /** The last `limit` items, or all. A run also gets the turn that a crash cut short, with results for its calls. */
   async getItems(limit = Infinity, context?: RunContext): Promise<AgentInputItem[]> {
+    this.#clearing.release();
     noteStart(context);
     if (limit <= 0) return [];
-    const [history, { lost }] = await Promise.all([
+    const own = context ? Turn.of(this.conversation, context) : this.#tracked?.turn;
+    const [history, notes] = await Promise.all([
       History.read(this.conversation, limit),
-      readUnsaved(this.conversation, context),
+      context || this.#tracked ? readNotes(this.conversation) : [],
     ]);
-    return [...history.items, ...lost].slice(-limit);
+    const items = [...history.items, ...(await lostItems(this.conversation, notes, own))].slice(-limit);
+    this.#unansweredPrompts = lastPrompts(items).length;
+    if (!context) this.#clearing.noteRead();
+    return items;
   }
 
   async addItems(items: AgentInputItem[], context?: RunContext): Promise<void> {
-    const isCompaction = this.#isCompacting && isCalledByACompaction();
-    this.#isCompacting = false;
-    if (isCompaction) return compact(this.conversation, items);
-    if (items.length > 0) await this.#commit(new Batch(this.conversation), items, context);
+    const compaction = this.#clearing.compact(items);
+    if (compaction) return compaction;
+    this.#clearing.release();
+    if (items.length > 0) await this.#commit(new Batch(this.conversation), items, this.#saver(items, context));
+  }
+
+  /** The run that saves some items. With no context, prompts that are not the run's are the application's. */
+  #saver(items: AgentInputItem[], context: RunContext | undefined): Turn | undefined {
+    if (context) return Turn.of(this.conversation, context);
+    const turn = this.#tracked?.turn;
+    return turn && (!items.every(isInput) || canonical(items) === canonical(turn.prompt)) ? turn : undefined;
   }
 
   /** Hides the last item, and gives it. */
@@ -83,19 +138,13 @@ export class Session implements SessionHistoryRewriteAwareSession, SessionHistor
   }
 
   /** Deletes the conversation, all but its labels, which say whose it is. A compaction deletes nothing. */
-  async clearSession(): Promise<void> {
-    this.#isCompacting = isCalledByACompaction();
-    if (this.#isCompacting) return;
-    const labels = await this.#change(async (seen, _, expect) => {
-      const description = await unlessEmpty(seen.describe());
-      if (description) await this.conversation.delete({ expect });
-      return description?.labels ?? {};
-    });
-    if (Object.keys(labels).length > 0) await this.conversation.label(labels);
+  clearSession(): Promise<void> {
+    return this.#clearing.clear();
   }
 
   /** Makes these items stand for the history. The transcript keeps that. */
   async replaceHistoryWithCompaction(items: AgentInputItem[]): Promise<void> {
+    this.#clearing.release();
     await compact(this.conversation, items);
   }
 
@@ -106,9 +155,9 @@ export class Session implements SessionHistoryRewriteAwareSession, SessionHistor
       let after = history.items;
       for (const { type, callId, replacement } of mutations) {
         if (type !== "replace_function_call") throw badRequest(`the mutation \`${String(type)}\` is not known`);
-        const isCall = (item: AgentInputItem): boolean => item.type === "function_call" && item.callId === callId;
-        const first = after.findIndex(isCall);
-        after = after.flatMap((item, index) => (index === first ? [replacement] : isCall(item) ? [] : [item]));
+        const isReplaced = (item: AgentInputItem): boolean => item.type === "function_call" && item.callId === callId;
+        const first = after.findIndex(isReplaced);
+        after = after.flatMap((item, index) => (index === first ? [replacement] : isReplaced(item) ? [] : [item]));
       }
       const from = history.items.findIndex((item, index) => item !== after[index]);
       if (from === -1) return;
@@ -128,6 +177,8 @@ export class Session implements SessionHistoryRewriteAwareSession, SessionHistor
         ? [[], transaction.items]
         : [transaction.expectedSuffix, transaction.replacement];
 
+    const turn = this.#saver(added, context);
+    await turn?.settle();
     await this.#change(async (seen, batch, position) => {
       // A hash of the items would outlive a redaction and confirm a guess, so a retry is compared with what was stored.
       const [applied] = await seen.state({ prefix: key });
@@ -141,7 +192,7 @@ export class Session implements SessionHistoryRewriteAwareSession, SessionHistor
         throw new Conflict("the history does not end with the expected items", { code: "message_closed" });
       }
       suffix.hideLast(batch, expected.length);
-      await this.#commit(batch, added, context, position, key);
+      await this.#commit(batch, added, turn, position, key);
     });
   }
 
@@ -149,7 +200,7 @@ export class Session implements SessionHistoryRewriteAwareSession, SessionHistor
   async copyFrom(other: AnySession): Promise<number> {
     const theirs = await other.getItems();
     return this.#change(async (seen, batch, position) => {
-      const ours = await seen.items();
+      const ours = await savedItemsAfter(seen, 0);
       const differs = (item: (typeof ours)[number], index: number): boolean =>
         index < theirs.length && !item.redacted && canonical(fromStored(item)) !== canonical(theirs[index]);
       if (ours.some(differs)) throw new Conflict("the session already has other items", { code: "message_closed" });
@@ -160,6 +211,7 @@ export class Session implements SessionHistoryRewriteAwareSession, SessionHistor
 
   /** Runs a change that must be stored directly behind the events that it saw. */
   #change<T>(change: (seen: Conversation, batch: Batch, position: number) => Promise<T>): Promise<T> {
+    this.#clearing.release();
     return retryingConflicts(async () => {
       const position = await this.conversation.position();
       return change(this.conversation.at(position), new Batch(this.conversation), position);
@@ -169,43 +221,41 @@ export class Session implements SessionHistoryRewriteAwareSession, SessionHistor
   async #commit(
     batch: Batch,
     items: AgentInputItem[],
-    context: RunContext | undefined,
+    turn: Turn | undefined,
     expect?: number,
     transactionKey?: string,
   ): Promise<void> {
-    // With no context there is nothing to read, and saves that are not awaited keep their order.
-    const unsaved = context && (await readUnsaved(this.conversation, context, items));
-    const spending = context && (await spendingOn(this.conversation, batch, items, context));
-    if (unsaved?.keys.length) batch.add("state", { remove: unsaved.keys });
-    for (const item of [...(unsaved?.lost ?? []), ...items]) {
-      const usage = spending?.byItem.get(item);
-      batch.add("message", { ...toEvent(item), ...(usage && { usage }) });
+    // With no run there is nothing to read, and saves that are not awaited keep their order.
+    let spending: Spending | undefined;
+    if (turn) {
+      turn.isSaved ||= items.some(isTheModels);
+      await turn.settle();
+      const notes = await readNotes(this.conversation);
+      takeBack(batch, notes);
+      for (const item of await lostItems(this.conversation, notes, turn, items)) batch.add("message", toEvent(item));
+      spending = await spendingOn(this.conversation, batch, items, turn.context);
     }
+    for (const item of items) batch.add("message", { ...toEvent(item), ...spending?.byItem.get(item) });
     // A run saves a call with no result only if it stops to ask.
-    for (const callId of context ? unanswered(items) : []) batch.add("call", { callId, type: "approval-requested" });
+    for (const callId of turn ? unanswered(items) : []) batch.add("call", { callId, type: "approval-requested" });
     if (transactionKey) batch.add("state", { set: { [transactionKey]: true } });
     await batch.commit(expect);
     spending?.settle();
+    if (turn) turn.prompt = [];
+    if (turn && turn === this.#tracked?.turn) delete this.#tracked.turn;
   }
 }
 
 function unanswered(items: AgentInputItem[]): Set<string> {
   const calls = new Set<string>();
   for (const item of items) {
-    if (item.type === "function_call") calls.add(item.callId);
-    if (item.type === "function_call_result") calls.delete(item.callId);
+    if (isCall(item)) calls.add(item.callId);
+    else if ("callId" in item && item.callId) calls.delete(item.callId);
   }
   return calls;
 }
 
-/** The SDK compacts by clearing a session and adding to it, perhaps through wrappers. Only the caller shows that. */
-function isCalledByACompaction(): boolean {
-  // An application may have shortened or reformatted stack traces, and a wrong answer would delete its history.
-  const { stackTraceLimit, prepareStackTrace } = Error;
-  Object.assign(Error, { stackTraceLimit: 64, prepareStackTrace: undefined });
-  try {
-    return /UnderlyingSessionItems/.test(new Error().stack ?? "");
-  } finally {
-    Object.assign(Error, { stackTraceLimit, prepareStackTrace });
-  }
+/** The prompts that some items end in. */
+function lastPrompts(items: AgentInputItem[]): AgentInputItem[] {
+  return items.slice(items.findLastIndex((item) => !isInput(item)) + 1);
 }

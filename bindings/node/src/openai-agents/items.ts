@@ -12,6 +12,13 @@ const FORMAT = "openai-agents";
 const BYTES = "$bytes";
 const LIKE_BYTES = /^\$+bytes$/;
 
+export const isInput = (item: AgentInputItem): boolean => "role" in item && item.role !== "assistant";
+
+export function isTheModels(item: AgentInputItem | undefined): boolean {
+  if (item === undefined) return false;
+  return "role" in item ? item.role === "assistant" : !/_(result|output)$/.test(item.type);
+}
+
 export function toEvent(item: AgentInputItem): Omit<Families["message"], "eventId"> {
   return { format: "openai-responses", message: toResponses(item), native: { format: FORMAT, value: pack(item) } };
 }

@@ -19,6 +19,11 @@ Progress = Callable[[int, int], object]
 
 UNKNOWN_OUTCOME = "The tool was started, but its result was not recorded. It may or may not have taken effect."
 
+# How the transcript's ID of a draft begins: a message that is shown only until its framework saves it. See `_drafts`.
+DRAFT_PREFIX = "draft_"
+
+_DRAFT_FORMAT = "draft"
+_FIRST_PAGE_ITEMS = 64
 _NO_MESSAGE = {"role": "assistant", "content": ""}
 _MASK = "[redacted]"
 _LONGEST_ID_BYTES = 1024
@@ -54,6 +59,37 @@ def retrying_conflicts(change: Callable[[], T]) -> T:
         except Conflict as error:
             if error.code != "position_conflict":
                 raise
+
+
+def is_draft(item: Item) -> bool:
+    is_streamed = item["format"] == "transcript" and item["value"]["id"].startswith(DRAFT_PREFIX)
+    return is_streamed or item["format"] == _DRAFT_FORMAT
+
+
+def draft_text(item: Item) -> str:
+    """That of a draft which was streamed."""
+    return "".join(part["text"] for part in item["value"]["content"])
+
+
+def last_saved_items(chat: Conversation, count: int) -> list[Item]:
+    """The last items that are no drafts."""
+    asked = count
+    while True:
+        items = chat.items(last=asked)
+        saved = [item for item in items if not is_draft(item)]
+        if len(saved) >= count or len(items) < asked:
+            return saved[len(saved) - min(count, len(saved)) :]
+        asked *= 2
+
+
+def items_after(chat: Conversation, position: int, limit: int | None = None) -> list[Item]:
+    """The items behind a position, or the last of them. It reads little of what lies before."""
+    count = _FIRST_PAGE_ITEMS if position and limit is None else limit
+    while True:
+        items = chat.items(last=count)
+        if count is None or count == limit or len(items) < count or items[0]["position"] <= position:
+            return [item for item in items if item["position"] > position]
+        count *= 4
 
 
 def shared_length(first: list[Any], second: list[Any]) -> int:
@@ -131,6 +167,10 @@ class Batch:
     def message(self, format: Format, message: Any, **facts: Any) -> None:
         self.add("message", {"format": format, "message": message, **facts})
 
+    def draft(self, format: Format, message: Any, **facts: Any) -> None:
+        """Shows a whole message that its framework has not saved yet."""
+        self.message(format, message, native={"format": _DRAFT_FORMAT, "value": None}, **facts)
+
     def add_again(self, item: Item) -> None:
         """Adds an item of somebody else's, which had to be hidden with those before it."""
         if item["format"] in get_args(Format):
@@ -152,13 +192,16 @@ class Batch:
     def remove_state(self, keys: list[str]) -> None:
         self.add("state", {"remove": keys})
 
+    def hide(self, message_id: str) -> None:
+        self.add("hide", {"messageId": message_id})
+
     def hide_from(self, position: int) -> None:
         """Hides the item at a position, and all after it."""
         self.add("pop", {"from": position})
 
     def hide_last(self, count: int) -> None:
-        """Hides the last items that are stored now. Commit with the position that was read before this."""
-        if count > 0 and (items := self._chat.items(last=count)):
+        """Hides the last items that are saved now. Commit with the position that was read before this."""
+        if count > 0 and (items := last_saved_items(self._chat, count)):
             self.hide_from(items[0]["position"])
 
     def commit(self, expect: int | None = None) -> list[Receipt]:
@@ -177,9 +220,10 @@ class Batch:
     def _keep_unread(wrapper: Object, field: str | None) -> bool:
         """Moves a message to where only `items` gives it back, and says whether that is news."""
         event = wrapper["event"]
-        if wrapper["kind"] != "message" or "native" in event or not (field or "").startswith("event.message"):
+        is_unread = wrapper["kind"] == "message" and (field or "").startswith("event.message")
+        if not is_unread or event["message"] is _NO_MESSAGE:
             return False
-        event["native"] = {"format": event["format"], "value": event["message"]}
+        event.setdefault("native", {"format": event["format"], "value": event["message"]})
         event["format"] = "openai"
         event["message"] = _NO_MESSAGE
         return True

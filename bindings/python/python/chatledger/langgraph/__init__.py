@@ -1,6 +1,7 @@
 """A checkpointer for LangGraph.
 
-graph = builder.compile(checkpointer=chatledger.langgraph.Saver(store))
+saver = chatledger.langgraph.Saver(store)
+graph = builder.compile(checkpointer=saver).with_config(callbacks=[saver.callback])
 """
 
 from ._lost_calls import answer_lost_calls

@@ -12,7 +12,8 @@ list is compared with its parent's, and each kind of change has its own effect:
 
 A parent that is not the latest checkpoint first hides what came after it. The state's key `graph/shown` has a number
 for each item of the transcript: that of its message in the pool. It is written behind the items, so whatever changes
-them later is somebody else's edit, and is carried into the list when the thread is next read.
+them later is somebody else's edit, and is carried into the list when the thread is next read. Drafts are passed
+over throughout.
 """
 
 import hashlib
@@ -23,7 +24,7 @@ from typing import Any
 from langchain_core.messages import BaseMessage, HumanMessage, SystemMessage
 
 from .._conversation import Conversation
-from .._history import Batch
+from .._history import DRAFT_PREFIX, Batch, is_draft, last_saved_items
 from .._types import Item, Object
 from ._transcript import as_message, as_shown, spending
 from ._values import Decoder, numbers_in, ranges_of, tagged
@@ -81,17 +82,18 @@ class Mirror:
     def was_edited(self) -> bool:
         """Whether somebody else has changed the transcript since it was last brought into step."""
         records = self._chat.records(after=self._position) if self._position else ()
-        return any(record["event"]["kind"] in _EDITS for record in records)
+        edits = (record["event"]["event"] for record in records if record["event"]["kind"] in _EDITS)
+        return any(not edit.get("messageId", "").startswith(DRAFT_PREFIX) for edit in edits)
 
     def _items(self) -> list[tuple[Item, Item | None, int]]:
         """Each item that is shown now, with what it was and its number. A new one was nothing."""
-        then = self._chat.at(self._position).items(last=len(self._shown)) if self._shown else []
+        then = last_saved_items(self._chat.at(self._position), len(self._shown)) if self._shown else []
         # Items before those are the application's own, from before the conversation became a thread.
         earlier: dict[int, tuple[Item | None, int]] = {
             item["position"]: (item, number) for item, number in zip(then[::-1], self._shown[::-1], strict=False)
         }
         first = then[0]["position"] if then else self._position
-        items = (item for item in self._chat.items() if item["position"] >= first)
+        items = (item for item in self._chat.items() if item["position"] >= first and not is_draft(item))
         return [(item, *earlier.get(item["position"], (None, _UNPOOLED))) for item in items]
 
     def edited(self, node: Any) -> list[Any]:
@@ -192,7 +194,7 @@ class Mirror:
         kept = itertools.takewhile(lambda number: number in listed or number == _UNPOOLED, reversed(self._shown))
         compaction: Object = {"summary": "\n\n".join(pooled.message.text for pooled in summaries)}
         if count := len(list(kept)):
-            compaction["keepFrom"] = self._chat.items(last=count + hidden)[0]["position"]
+            compaction["keepFrom"] = last_saved_items(self._chat, count + hidden)[0]["position"]
         batch.add("compaction", compaction)
         self._shown.append(_UNPOOLED)
 

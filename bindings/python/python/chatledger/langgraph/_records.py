@@ -14,8 +14,10 @@ from langchain_core.runnables import RunnableConfig
 from langgraph.checkpoint.base import CheckpointTuple, get_checkpoint_id, writes_sort_key
 
 from .._conversation import Conversation
+from .._history import Batch
 from .._types import Object, StateEntry
-from ._values import Decoder
+from ._mirror import CHANNEL, SHOWN
+from ._values import Decoder, unused_entries
 
 CHECKPOINTS = "graph/checkpoint/"
 _WRITES = "graph/writes/"
@@ -113,3 +115,14 @@ def remove_checkpoints(chat: Conversation, keys: list[str]) -> None:
     if keys:
         prefixes = [Address.of_key(None, key).writes_prefix for key in keys]
         chat.set_state({}, remove=keys + [entry["key"] for prefix in prefixes for entry in chat.state(prefix=prefix)])
+
+
+def remove_unused(chat: Conversation) -> None:
+    """Removes the entries of the pools that no checkpoint, write or item of the transcript refers to."""
+    position = chat.position()
+    state = {entry["key"]: entry["value"] for entry in chat.state(prefix="graph/")}
+    used = [value for key, value in state.items() if key.startswith((CHECKPOINTS, _WRITES))]
+    if unused := unused_entries(state, [*used, {"$list": [CHANNEL, state.get(SHOWN, [])]}]):
+        batch = Batch(chat)
+        batch.remove_state(unused)
+        batch.commit(expect=position)

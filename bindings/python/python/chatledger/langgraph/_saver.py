@@ -30,12 +30,14 @@ from langgraph.checkpoint.serde.base import SerializerProtocol
 
 from .._async import AsyncStore
 from .._conversation import Conversation, as_list
+from .._drafts import saving
 from .._history import Batch, Progress, blocking, conversation_id, retrying_conflicts
 from .._store import Store
 from .._threads import off_loop
 from .._types import Object
+from ._callback import Callback
 from ._mirror import CHANNEL, SHOWN, Mirror, Pooled, note_interrupt, numbers_of
-from ._records import CHECKPOINTS, Address, latest_first, load, needed_by, remove_checkpoints
+from ._records import CHECKPOINTS, Address, latest_first, load, needed_by, remove_checkpoints, remove_unused
 from ._step import Step, list_in
 from ._transcript import as_shown
 from ._values import Decoder, Encoder, Memory, is_transparent, numbers_in, ranges_of
@@ -78,12 +80,16 @@ class Saver(BaseCheckpointSaver[Any]):
 
     The root graph's channel `messages` shows as the conversation's transcript, unless a `serde` of your own is given,
     which may be there to keep the messages from being read.
+
+    Attributes:
+        callback: Give it to a graph, and a crash keeps the text that its models have streamed so far.
     """
 
     def __init__(self, store: Store | AsyncStore, *, serde: SerializerProtocol | None = None) -> None:
         super().__init__(serde=serde)
         self._store = blocking(store)
         self._recent = _RecentThreads()
+        self.callback = Callback(self.conversation if is_transparent(self.serde) else lambda thread_id: None)
 
     def conversation(self, thread_id: Any) -> Conversation:
         """The conversation that holds a thread."""
@@ -147,21 +153,31 @@ class Saver(BaseCheckpointSaver[Any]):
     # Writing
 
     def _write(
-        self, thread_id: Any, build: Callable[[Conversation, Encoder, Batch], Object], time: datetime | None = None
+        self,
+        thread_id: Any,
+        build: Callable[[Conversation, Encoder, Batch], Object],
+        time: datetime | None = None,
+        *,
+        ends_drafts: bool = False,
     ) -> None:
         """Stores the state entries that `build` gives, with what it has added to the encoder and to the batch."""
         chat = self.conversation(thread_id)
         thread = self._recent.get(chat.id)
+        drafts = self.callback.take_ended(chat) if ends_drafts else []
 
         def attempt() -> None:
             position = chat.position()
-            memory = thread.memory if thread.memory and thread.memory.position == position else Memory(position)
+            memory = (
+                thread.memory if thread.memory and _still_holds(thread.memory, chat, position) else Memory(position)
+            )
             # Building adds to it what is not stored yet, so any failure must leave it forgotten.
             thread.memory = None
             encoder = Encoder(chat, self.serde, memory)
             batch = Batch(chat, time)
             if position == 0:
                 batch.label(_labels(chat, thread_id))
+            for draft in drafts:
+                draft.give_way(batch)
             entries = build(chat, encoder, batch)
             # An event each, so that reading a checkpoint or a text does not read the others.
             for key, value in (encoder.entries | entries).items():
@@ -170,7 +186,7 @@ class Saver(BaseCheckpointSaver[Any]):
             memory.position = receipts[-1]["position"] if receipts else position
             thread.memory = memory
 
-        with thread.lock:
+        with thread.lock, saving(chat):
             retrying_conflicts(attempt)
 
     def put(
@@ -212,7 +228,7 @@ class Saver(BaseCheckpointSaver[Any]):
                 Step(chat, encoder, batch, parent, parent_record, record).show(value, is_delta=is_delta)
             return {address.key: record}
 
-        self._write(address.thread_id, build, time)
+        self._write(address.thread_id, build, time, ends_drafts=True)
         return address.config
 
     def get_next_version(self, current: int | str | None, channel: None) -> int | str:
@@ -271,7 +287,9 @@ class Saver(BaseCheckpointSaver[Any]):
             task["path"] = task_path or task["path"]
             return {key: task}
 
-        self._write(address.thread_id, build, time)
+        # No checkpoint follows an interrupt or an error.
+        is_stop = any(channel in WRITES_IDX_MAP for channel, _ in writes)
+        self._write(address.thread_id, build, time, ends_drafts=is_stop)
 
     # Copying
 
@@ -362,6 +380,7 @@ class Saver(BaseCheckpointSaver[Any]):
             if keys:
                 remove_checkpoints(chat, keys)
                 self._show_latest(thread_id)
+                _free(chat)
 
     def _show_latest(self, thread_id: str) -> None:
         def build(chat: Conversation, encoder: Encoder, batch: Batch) -> Object:
@@ -380,7 +399,7 @@ class Saver(BaseCheckpointSaver[Any]):
     def prune(self, thread_ids: Sequence[str], *, strategy: str = "keep_latest") -> None:
         """Removes all but the latest checkpoint of each namespace, and those that its `DeltaChannel`s need.
 
-        Their bytes stay in the log until the thread is deleted, which is what the strategy `delete` does.
+        The values that only those had leave the log, as by a redaction. The strategy `delete` deletes the threads.
         """
         if strategy not in ("keep_latest", "delete"):
             raise ValueError(f"the strategy must be 'keep_latest' or 'delete', not {strategy!r}")
@@ -396,6 +415,7 @@ class Saver(BaseCheckpointSaver[Any]):
             decoder = Decoder(chat, self.serde)
             kept = {needed for address in latest.values() for needed in needed_by(address, records, decoder)}
             remove_checkpoints(chat, [address.key for address in records if address not in kept])
+            _free(chat)
 
     # The same for asyncio
 
@@ -449,10 +469,21 @@ class Saver(BaseCheckpointSaver[Any]):
         await off_loop(lambda: self.prune(thread_ids, strategy=strategy), lengthy=True)
 
 
+def _still_holds(memory: Memory, chat: Conversation, position: int) -> bool:
+    """Whether nothing has come since but streamed text."""
+    news = chat.at(position).records(after=memory.position) if position > memory.position else ()
+    return position >= memory.position and all(record["event"]["kind"] in ("agent-run", "content") for record in news)
+
+
 def _labels(chat: Conversation, thread_id: Any) -> dict[str, str | None]:
     if chat.id == str(thread_id):
         return {"source": "langgraph"}
     return {"source": "langgraph", "thread": str(thread_id)}
+
+
+def _free(chat: Conversation) -> None:
+    retrying_conflicts(lambda: remove_unused(chat))
+    chat._connection.call_lengthy("free-state", conversationId=chat.id, prefix="graph/", reason="pruned")
 
 
 def _thread_of(found: CheckpointTuple) -> Any:

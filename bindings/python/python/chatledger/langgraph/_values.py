@@ -47,6 +47,7 @@ from ._packed import Extension, pack, unpack
 Ranges = list[list[int]]
 
 _VALUES = "graph/value/"
+_LISTS = "graph/list/"
 # Anything shorter costs less to repeat than to refer to.
 _SHORTEST_SHARED = 256
 # A shorter list within a value is a node's news, and no copy of the history.
@@ -99,7 +100,7 @@ def ranges_of(numbers: Iterable[int], gap: int = 0) -> Ranges:
 
 
 def _list_pool(name: str) -> str:
-    return f"graph/list/{json.dumps(name)}/"
+    return f"{_LISTS}{json.dumps(name)}/"
 
 
 def _key(pool: str, number: int) -> str:
@@ -241,6 +242,22 @@ def _collect_references(node: list[Any] | Object, found: list[int]) -> None:
     for item in node.values() if isinstance(node, dict) else node:
         if type(item) is dict or type(item) is list:
             _collect_references(item, found)
+
+
+def unused_entries(state: Object, roots: list[Any]) -> list[str]:
+    """The keys of the pools' entries that some stored values do not lead to."""
+    unused = {key: node for key, node in state.items() if key.startswith((_VALUES, _LISTS))}
+    unvisited = list(roots)
+    while unvisited:
+        node = unvisited.pop()
+        if (number := tagged(node, "$ref")) is not None:
+            unvisited.append(unused.pop(_key(_VALUES, number), None))
+        elif (pooled := tagged(node, "$list")) is not None:
+            pool = _list_pool(pooled[0])
+            unvisited += (unused.pop(_key(pool, number), None) for number in numbers_in(pooled[1]))
+        elif type(node) in (dict, list):
+            unvisited += node.values() if type(node) is dict else node
+    return list(unused)
 
 
 class Encoder:

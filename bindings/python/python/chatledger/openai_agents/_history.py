@@ -11,16 +11,20 @@ are provisional, and the conversation's state says which they are, for whichever
 | Another turn, because their run died | Stay, so that the model learns of the calls. |
 | Another turn, because nobody gave an approval that they waited for | Go, as if the hooks had not been there. |
 
+A draft that a crash has left is given to the SDK as the assistant's message.
+
 A compaction changes what the SDK is given, and takes nothing from the transcript. Its items are kept in the state, with
 the position that they stand for.
 """
 
 import threading
+from collections.abc import Callable
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
 from .._conversation import Conversation
-from .._history import UNKNOWN_OUTCOME, Batch, retrying_conflicts, shared_length
+from .._drafts import Draft
+from .._history import UNKNOWN_OUTCOME, Batch, draft_text, is_draft, items_after, retrying_conflicts, shared_length
 from .._types import Format, Item, Object
 from . import _items
 
@@ -32,7 +36,7 @@ _SESSION = "openai-agents/session/"
 _EARLY = _SESSION + "early"
 _COMPACTED = _SESSION + "compacted"
 
-_FIRST_PAGE_ITEMS = 64
+_LONGEST_REPLY_ITEMS = 64
 
 
 @dataclass
@@ -66,6 +70,10 @@ class Reply:
     waiting: list[str]
 
 
+def _value_of(item: Item) -> Object:
+    return {"role": "assistant", "content": draft_text(item)} if is_draft(item) else item["value"]
+
+
 class History:
     """Its methods block, and may be called from any thread."""
 
@@ -74,27 +82,22 @@ class History:
         self._lock = threading.Lock()
         self._unstored: Reply | None = None
         self._uncounted: list[Reply] = []
+        self._drafts: list[Draft] = []
+        # How many the hooks have heard of.
+        self.ended_replies = 0
 
     def _state(self) -> tuple[_Early, _Compacted]:
         values = {entry["key"]: entry["value"] for entry in self._chat.state(prefix=_SESSION)}
         return _Early(**values.get(_EARLY, {})), _Compacted(**values.get(_COMPACTED, {}))
-
-    def _items_after(self, position: int, limit: int | None = None) -> list[Item]:
-        count = _FIRST_PAGE_ITEMS if position and limit is None else limit
-        while True:
-            items = self._chat.items(last=count)
-            if count is None or count == limit or len(items) < count or items[0]["position"] <= position:
-                return [item for item in items if item["position"] > position]
-            count *= 4
 
     # Reading
 
     def read(self, limit: int | None) -> list[Object]:
         early, compacted = self._state()
         unsaved = set(early.positions) if early.is_paused else set()
-        stored = self._items_after(compacted.after, None if limit is None else limit + len(unsaved))
+        stored = items_after(self._chat, compacted.after, None if limit is None else limit + len(unsaved))
         stored = [item for item in stored if item["position"] not in unsaved]
-        items = [item["value"] for item in stored]
+        items = list(map(_value_of, stored))
 
         # The SDK drops a call that has no output, and the model would make it again. One that awaits approval was
         # never started, and must stay as it is.
@@ -120,17 +123,45 @@ class History:
                     return item["output"]
         return UNKNOWN_OUTCOME
 
+    # Drafts
+
+    def new_draft(self) -> Draft:
+        """For the reply that is streaming. It does not block."""
+        self._drafts.append(draft := Draft(self._chat, "openai-agents"))
+        return draft
+
+    def withdraw_drafts(self, reason: str | None) -> None:
+        while self._drafts:
+            self._drafts.pop().withdraw(reason)
+
+    def _replacing_drafts(self, write: Callable[[Batch], None]) -> None:
+        """Stores a reply in their place."""
+        drafts = list(self._drafts)
+        for draft in drafts:
+            draft.end()
+
+        def attempt() -> None:
+            batch = Batch(self._chat)
+            for draft in drafts:
+                draft.give_way(batch)
+            write(batch)
+
+        retrying_conflicts(attempt)
+        del self._drafts[: len(drafts)]
+
     # What the SDK writes
 
     def save(self, items: list[Object]) -> None:
         with self._lock:
-            retrying_conflicts(lambda: self._save(items))
+            if all(map(_items.is_input, items)):
+                retrying_conflicts(lambda: self._save(items, Batch(self._chat)))
+            else:
+                self._replacing_drafts(lambda batch: self._save(items, batch))
             self._unstored, self._uncounted = None, []
 
-    def _save(self, items: list[Object]) -> None:
+    def _save(self, items: list[Object], batch: Batch) -> None:
         position = self._chat.position()
         early, _ = self._state()
-        batch = Batch(self._chat)
         has_early = early != _Early()
         new_items = self._settle(early, items, batch) if has_early else items
 
@@ -151,7 +182,7 @@ class History:
 
     def _settle(self, early: _Early, items: list[Object], batch: Batch) -> list[Object]:
         """Decides on the early items as the table above says, and gives those of the SDK's that are still to store."""
-        tail = self._items_after(early.positions[0] - 1) if early.positions else []
+        tail = items_after(self._chat, early.positions[0] - 1) if early.positions else []
         provisional = [item for item in tail if item["position"] in early.positions]
         values = [item["value"] for item in provisional]
         shares_a_call = not {*_items.call_ids(values), *early.running}.isdisjoint(_items.call_ids(items))
@@ -170,7 +201,7 @@ class History:
             first_hidden = provisional[same]["position"]
             batch.hide_from(first_hidden)
             for item in tail:
-                if item["position"] > first_hidden and item["position"] not in early.positions:
+                if item["position"] > first_hidden and item["position"] not in early.positions and not is_draft(item):
                     batch.add_again(item)
         return items[same:]
 
@@ -179,8 +210,8 @@ class History:
             position = self._chat.position()
             _, compacted = self._state()
             batch = Batch(self._chat)
-            if last := self._items_after(compacted.after, 1):
-                popped: Object = last[0]["value"]
+            if last := items_after(self._chat, compacted.after, 1):
+                popped = _value_of(last[0])
                 batch.hide_from(last[0]["position"])
             elif compacted.items:
                 popped = compacted.items.pop()
@@ -213,6 +244,7 @@ class History:
 
     def note_reply(self, reply: Reply, *, may_be_blocked: bool) -> None:
         with self._lock:
+            self.ended_replies += 1
             self._unstored = reply
             if reply.facts and may_be_blocked:
                 # The SDK may never save again, and the request was paid for all the same.
@@ -232,24 +264,23 @@ class History:
         with self._lock:
             reply = self._unstored or Reply([], {}, [])
             call_id = call_id or self._next_call(call_type, reply.items)
-            retrying_conflicts(lambda: self._store_start(reply, call_id))
+            self._replacing_drafts(lambda batch: self._store_start(reply, call_id, batch))
             self._unstored = None
             self._uncounted = [other for other in self._uncounted if other is not reply]
             return call_id
 
     def _next_call(self, call_type: str | None, unstored: list[Object]) -> str | None:
         """The SDK runs the calls of one built-in tool in their order."""
-        stored = [] if unstored else self._chat.items(last=_FIRST_PAGE_ITEMS)
+        stored = [] if unstored else self._chat.items(last=_LONGEST_REPLY_ITEMS)
         open_calls = [stored[index] for index in _items.unanswered([item["value"] for item in stored]).values()]
         calls = unstored or [call["value"] for call in open_calls if not self._was_started(call)]
         return next((call.get("call_id") for call in calls if call.get("type") == call_type), None)
 
-    def _store_start(self, reply: Reply, call_id: str | None) -> None:
+    def _store_start(self, reply: Reply, call_id: str | None, batch: Batch) -> None:
         position = self._chat.position()
         early, _ = self._state()
         if early.is_abandoned:
             early = _Early()
-        batch = Batch(self._chat)
         for index, item in enumerate(reply.items):
             batch.message(_FORMAT, item, **(reply.facts if index == 0 else {}))
             early.positions.append(position + len(batch))

@@ -1,8 +1,7 @@
 """The SDK's `Session`, over a conversation's history."""
 
-import inspect
-import traceback
-from typing import cast
+from collections.abc import AsyncGenerator
+from typing import Literal, cast
 
 import agents
 from agents.items import TResponseInputItem
@@ -16,9 +15,12 @@ from .._threads import off_loop
 from .._types import Object
 from ._history import History
 from ._hooks import Hooks
+from ._streams import recorded
 
+# The SDK's compaction asks for this many, to roll back with, just before it clears a session to replace its items.
+_ROLLBACK_LIMIT = 2**31 - 1
 # A limit of None would mean that of the other session's settings.
-_ALL_ITEMS = 2**31 - 1
+_ALL_ITEMS = _ROLLBACK_LIMIT - 1
 
 
 class Session(SessionABC):
@@ -36,15 +38,20 @@ class Session(SessionABC):
         self.session_settings = session_settings or SessionSettings()
         self.conversation = blocking(store).conversation(conversation_id(session_id))
         self._history = History(self.conversation)
-        self._is_compacting = False
+        self._compaction: Literal["read", "cleared"] | None = None
 
     @property
     def hooks(self) -> Hooks:
         """The hooks for a run with this session."""
         return Hooks(self)
 
+    def record(self, result: agents.RunResultStreaming) -> AsyncGenerator[agents.StreamEvent, None]:
+        """The events of `Runner.run_streamed`. While you go through them, a crash keeps the text so far."""
+        return recorded(self._history, result)
+
     async def get_items(self, limit: int | None = None) -> list[TResponseInputItem]:
         """The last `limit` items, or all. A call whose tool was cut short is followed by an output that says so."""
+        self._compaction = "read" if limit == _ROLLBACK_LIMIT else None
         if limit is None and self.session_settings is not None:
             limit = self.session_settings.limit
         if limit is not None and limit <= 0:
@@ -53,10 +60,11 @@ class Session(SessionABC):
 
     async def add_items(self, items: list[TResponseInputItem]) -> None:
         """Adds all the items or none. They are durable on return."""
-        write = self._history.compact if self._is_compacting and _is_called_by_a_compaction() else self._history.save
-        self._is_compacting = False
+        write = self._history.compact if self._compaction == "cleared" else self._history.save
         if items:
             await off_loop(lambda: write(cast("list[Object]", items)))
+        # After a failure the SDK rolls back, by clearing and adding once more.
+        self._compaction = None
 
     async def pop_item(self) -> TResponseInputItem | None:
         """Hides the last item, and gives it."""
@@ -64,9 +72,15 @@ class Session(SessionABC):
 
     async def clear_session(self) -> None:
         """Deletes the conversation, all but its labels, which say whose it is. A compaction deletes nothing."""
-        self._is_compacting = _is_called_by_a_compaction()
-        if not self._is_compacting:
+        self._compaction = "cleared" if self._compaction else None
+        if self._compaction is None:
             await off_loop(self._history.clear)
+
+    async def _atomic_replace_items(self, items: list[TResponseInputItem]) -> bool:
+        """The SDK compacts through this. Only if a wrapper lies in between does it read, clear and add instead."""
+        self._compaction = None
+        await off_loop(lambda: self._history.compact(cast("list[Object]", items)))
+        return True
 
     async def copy_from(self, other: agents.Session) -> int:
         """Copies the items of another session, such as a `SQLiteSession`, and gives how many were new.
@@ -82,9 +96,3 @@ class Session(SessionABC):
             raise Conflict(f"the session {self.session_id!r} already has other items", code="position_conflict")
         await self.add_items(theirs[len(ours) :])
         return len(theirs[len(ours) :])
-
-
-def _is_called_by_a_compaction() -> bool:
-    """The SDK compacts by clearing a session and adding to it, perhaps through wrappers. Only the caller shows that."""
-    frames = traceback.walk_stack(inspect.currentframe())
-    return any(frame.f_code.co_name.endswith("_underlying_session_items") for frame, _ in frames)

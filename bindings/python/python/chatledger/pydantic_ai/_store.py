@@ -39,7 +39,7 @@ from .._store import Store
 from .._threads import off_loop
 from .._types import Listing, Object
 from ._transcript import as_shown, spending
-from ._unsaved import UNSAVED, Durability, unsaved_messages
+from ._unsaved import UNSAVED, Durability, take_back, unsaved_messages
 
 # Keys of a conversation's state.
 _RECORD = "pydantic-ai/record"
@@ -67,11 +67,11 @@ class ConversationStore(conversation_store.ConversationStore):
 
     @property
     def capability(self) -> Durability:
-        """Give it to an agent, and each call is durable before its tool runs."""
+        """Give it to an agent, and a crash loses neither a call whose tool has started nor streamed text."""
         return Durability(self.conversation)
 
     async def load(self, conversation_id: str, **options: Any) -> AgentConversation | None:
-        """The conversation, with the turn of a run that died in a tool. Its lost results say that they are lost."""
+        """The conversation, with the turn of a run that died. Its lost results say that they are lost."""
         loaded = await super().load(conversation_id, **options)
         # With no record, nothing says whose turn it was.
         if loaded is None and options.get("scope") is not None:
@@ -208,6 +208,8 @@ class ConversationStore(conversation_store.ConversationStore):
             if record.scope != stored.scope:
                 batch.label({"scope": record.scope})
 
+        take_back(batch, chat.state(prefix=UNSAVED))
+
         # The new branch goes back through the new entries to `base`, which is stored already, here or elsewhere.
         unstored = {entry.id: entry for entry in new_entries}
         to_show = []
@@ -240,8 +242,8 @@ class ConversationStore(conversation_store.ConversationStore):
                 facts["occurredAt"] = rfc3339(entry.message.timestamp)
             for format, shown_message in as_shown(entry.message):
                 batch.message(format, shown_message, **facts)
-        if unsaved := [entry["key"] for entry in chat.state(prefix=UNSAVED)]:
-            batch.remove_state(unsaved)
+        for call in record.deferred_tool_requests.approvals if to_show and record.deferred_tool_requests else ():
+            batch.add("call", {"callId": call.tool_call_id, "type": "approval-requested"})
         batch.set_state({_RECORD: _dump_record(record)})
         return batch
 

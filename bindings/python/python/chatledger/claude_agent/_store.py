@@ -1,17 +1,15 @@
-"""A session store for the Claude Agent SDK.
-
-    options = ClaudeAgentOptions(session_store=chatledger.claude_agent.SessionStore(store))
+"""The SDK's transcripts as conversations.
 
 Each transcript is the conversation `PROJECT/SESSION`, or `PROJECT/SESSION/SUBPATH` for a subagent. Its entries are
 kept in that conversation's state, from which `load` gives them back. After each append, the reader that imports Claude
-Code's files goes through them, and adds the messages that the conversation does not show yet.
+Code's files goes through the new ones, and adds the messages that the conversation does not show yet.
 """
 
 import hashlib
 import itertools
 import json
 import os
-from collections.abc import Iterable
+from collections.abc import AsyncGenerator, AsyncIterable, Iterable
 from datetime import datetime, timezone
 from typing import Any
 from urllib.parse import quote
@@ -19,11 +17,12 @@ from urllib.parse import quote
 import claude_agent_sdk as sdk
 from claude_agent_sdk import SessionKey, SessionListSubkeysKey, SessionStoreEntry
 
-from ._async import AsyncStore
-from ._connection import logger
-from ._conversation import Conversation, as_list
-from ._errors import Error
-from ._history import (
+from .._async import AsyncStore
+from .._connection import logger
+from .._conversation import Conversation, as_list
+from .._drafts import saving
+from .._errors import Error
+from .._history import (
     Batch,
     Progress,
     blocking,
@@ -32,11 +31,10 @@ from ._history import (
     last_written,
     retrying_conflicts,
 )
-from ._store import Store
-from ._threads import off_loop
-from ._types import Listing
-
-__all__ = ["SessionStore"]
+from .._store import Store
+from .._threads import off_loop
+from .._types import Listing
+from ._streams import Streams
 
 # Keys of a conversation's state.
 _ENTRIES = "claude/entry/"
@@ -91,6 +89,7 @@ class SessionStore(sdk.SessionStore):
 
     def __init__(self, store: Store | AsyncStore) -> None:
         self._store = blocking(store)
+        self._streams = Streams(self.conversation)
 
     def conversation(self, key: SessionKey) -> Conversation:
         """The conversation that holds a transcript."""
@@ -98,6 +97,13 @@ class SessionStore(sdk.SessionStore):
         if subpath := key.get("subpath"):
             name += f"/{subpath}"
         return self._store.conversation(conversation_id(name))
+
+    def record(self, messages: AsyncIterable[sdk.Message]) -> AsyncGenerator[sdk.Message, None]:
+        """The messages of `query` or `receive_response`. While you go through them, a crash keeps the text so far.
+
+        The options must have `include_partial_messages`.
+        """
+        return self._streams.recorded(messages)
 
     async def append(self, key: SessionKey, entries: list[SessionStoreEntry]) -> None:
         """Adds all the entries or none. They are durable on return."""
@@ -181,35 +187,40 @@ class SessionStore(sdk.SessionStore):
         """Says whether any entry was new."""
         chat = self.conversation(key)
 
-        def write() -> bool:
+        def write() -> list[SessionStoreEntry]:
             # The new summary is folded from the stored one, so no other writer may come in between.
             position = chat.position()
-            return bool(self._batch(chat, key, entries, time).commit(expect=position))
+            new = _new_entries(chat, entries)
+            self._batch(chat, key, new, time).commit(expect=position)
+            return list(new.values())
 
-        has_news = retrying_conflicts(write)
+        with saving(chat):
+            saved = retrying_conflicts(write)
         # The entries are safe. If the SDK were told of a failure now, it would send them again.
+        self._show(chat, key)
+        for draft in self._streams.note_saved(chat, saved):
+            draft.withdraw()
+        return bool(saved)
+
+    def _show(self, chat: Conversation, key: SessionKey) -> None:
+        main: SessionKey = {"project_key": key["project_key"], "session_id": key["session_id"]}
+        parent = self.conversation(main).id if key.get("subpath") else None
         try:
-            problems = chat._connection.call("show-claude-code", conversationId=chat.id, prefix=_ENTRIES)["errors"]
+            report = chat._connection.call("show-claude-code", conversationId=chat.id, prefix=_ENTRIES, parent=parent)
         except Error as error:
-            problems = [error]
-        for problem in problems:
+            report = {"errors": [error]}
+        for problem in report["errors"]:
             logger.warning("the transcript of %r is behind its entries: %s", chat.id, problem)
-        if has_news and key.get("subpath"):
-            # The reader of Claude Code's files names the parent by its session alone.
-            parent = self.conversation({"project_key": key["project_key"], "session_id": key["session_id"]}).id
-            if chat.describe()["labels"].get("parent") != parent:
-                chat.label({"parent": parent})
-        return has_news
 
     def _batch(
-        self, chat: Conversation, key: SessionKey, entries: list[SessionStoreEntry], time: datetime | None
+        self, chat: Conversation, key: SessionKey, new: dict[str, SessionStoreEntry], time: datetime | None
     ) -> Batch:
         batch = Batch(chat, time)
         stored: dict[str, Any] | None = chat.get_state(_SUMMARY)
         if stored is None:
             batch.label({**_labels(key)})
         data = stored or {}
-        for entry_key, entry in _new_entries(chat, entries).items():
+        for entry_key, entry in new.items():
             batch.set_state({entry_key: entry})
             if not key.get("subpath"):
                 earlier, data = data, _fold(key, data, entry)

@@ -1,0 +1,91 @@
+/**
+ * A reply while it streams, before its framework has saved it.
+ *
+ * Frameworks save whole messages, so a crash would lose the one that was under way. An adapter therefore records the
+ * text as a run with one streamed message, its *draft*. The framework's own message takes the draft's place, and a draft
+ * that gets no successor is withdrawn. So only a crash leaves one in the transcript.
+ */
+
+import { randomBytes } from "node:crypto";
+import { Conversation } from "./conversation.js";
+import { Conflict, NotFound, warn } from "./errors.js";
+import type { LiveReply, Run } from "./run.js";
+import type { Item } from "./types/answers.js";
+
+const PREFIX = "draft_";
+/** The `native` of a whole message that is shown only until its framework saves it. */
+export const AS_DRAFT = { format: "draft", value: null };
+
+interface Streamed {
+  id: string;
+  content: { text: string }[];
+}
+
+export const newDraftId = (): string => PREFIX + randomBytes(16).toString("hex");
+
+export function isDraft({ format, value }: Item): boolean {
+  return format === AS_DRAFT.format || (format === "transcript" && (value as Streamed).id.startsWith(PREFIX));
+}
+
+/** The text of each draft among some items that was streamed, by its ID. */
+export function draftTexts(items: Item[]): Map<string, string> {
+  const drafts = items.filter((item) => isDraft(item) && item.value).map(({ value }) => value as Streamed);
+  return new Map(drafts.map(({ id, content }) => [id, content.map(({ text }) => text).join("")]));
+}
+
+/** It stores nothing until it gets text, and never fails the framework's run. */
+export class Draft {
+  readonly id = newDraftId();
+  readonly #chat: Conversation;
+  readonly #agent: string;
+  #run: Run | undefined;
+  #reply: LiveReply | undefined;
+  #isOver = false;
+  #steps: Promise<unknown>;
+
+  /** Nothing is stored before `ready` resolves. */
+  constructor(chat: Conversation, agent: string, ready: Promise<unknown> = Promise.resolve()) {
+    // The application's handle may remember a context that it has read, which this reply does not answer.
+    this.#chat = new Conversation(chat._connection, chat.id);
+    this.#agent = agent;
+    this.#steps = Promise.resolve();
+    void this.#then(() => ready);
+  }
+
+  /** Only the first text waits for the disk. */
+  write(text: string): Promise<void> {
+    return this.#then(async () => {
+      if (this.#isOver || !text) return;
+      this.#run ??= await this.#chat.startRun(this.#agent);
+      this.#reply ??= await this.#run.message({ messageId: this.id });
+      await this.#reply.text(text);
+    });
+  }
+
+  /** Ends its run, as failed if there is a reason. The text stays in the transcript. */
+  end(reason?: string): Promise<void> {
+    return this.#then(async () => {
+      const run = this.#run;
+      [this.#run, this.#isOver] = [undefined, true];
+      try {
+        await (reason === undefined ? run?.complete() : run?.fail(reason));
+      } finally {
+        run?._release();
+      }
+    });
+  }
+
+  async withdraw(reason?: string): Promise<void> {
+    await this.end(reason);
+    await this.#then(async () => this.#reply && this.#chat.hide(this.id));
+  }
+
+  async #then(step: () => Promise<unknown>): Promise<void> {
+    await (this.#steps = this.#steps.then(step).catch((error: unknown) => {
+      this.#isOver = true;
+      // These say that it is hidden already, or that its question or its conversation is gone.
+      if (error instanceof Conflict || error instanceof NotFound) return;
+      warn(`a reply in ${JSON.stringify(this.#chat.id)} is not recorded as it streams: ${String(error)}`);
+    }));
+  }
+}

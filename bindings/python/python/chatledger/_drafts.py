@@ -1,0 +1,105 @@
+"""A reply while it streams, before its framework has saved it.
+
+Frameworks save whole messages, so a crash would lose the one that was under way. An adapter therefore records the text
+as a run with one streamed message, its *draft*. The framework's own message takes the draft's place, and a draft that
+gets no successor is withdrawn. So only a crash leaves one in the transcript.
+"""
+
+import contextlib
+import os
+import threading
+from collections.abc import Iterator
+
+from ._connection import logger
+from ._conversation import Conversation
+from ._errors import Conflict, Error, NotFound
+from ._history import DRAFT_PREFIX, Batch
+from ._run import LiveReply, Run
+from ._threads import off_loop
+
+# The saves that are under way in this process: each one's conversation, and the drafts that wait for it.
+_saves: dict[object, tuple[str, set["Draft"]]] = {}
+
+
+@contextlib.contextmanager
+def saving(chat: Conversation) -> Iterator[None]:
+    """Has drafts hold their text back. A save starts over if anything is written meanwhile, and so might never end."""
+    save = object()
+    _saves[save] = (chat.whole_id, set())
+    try:
+        yield
+    finally:
+        for draft in list(_saves.pop(save)[1]):
+            draft._queue()
+
+
+class Draft:
+    """It stores nothing until it gets text, and never fails the framework's run. Any thread may use it."""
+
+    def __init__(self, chat: Conversation, agent: str) -> None:
+        # The application's handle may remember a context that it has read, which this reply does not answer.
+        self._chat = Conversation(chat._connection, chat.id)
+        self._agent = agent
+        self._lock = threading.Lock()
+        self._run: Run | None = None
+        self._reply: LiveReply | None = None
+        self._held_back = ""
+        self._is_over = False
+        self.id = DRAFT_PREFIX + os.urandom(16).hex()
+
+    def write(self, text: str) -> None:
+        """Only the first text waits for the disk."""
+        if self._is_over or not text:
+            return
+        with self._lock, self._forgiving():
+            if self._reply is None and not self._is_over:
+                self._run = self._chat.start_run(self._agent)
+                self._reply = self._run.message(message_id=self.id)
+            self._held_back += text.encode(errors="replace").decode()
+        waiting = next((drafts for chat_id, drafts in list(_saves.values()) if chat_id == self._chat.whole_id), None)
+        if waiting is None:
+            self._queue()
+        else:
+            waiting.add(self)
+
+    def _queue(self) -> None:
+        with self._lock, self._forgiving():
+            text, self._held_back = self._held_back, ""
+            if self._run is not None and self._reply is not None:
+                self._reply.text(text)
+
+    async def awrite(self, text: str) -> None:
+        if self._reply is None and not self._is_over:
+            await off_loop(lambda: self.write(text))
+        else:
+            self.write(text)
+
+    def end(self, reason: str | None = None) -> None:
+        """Ends its run, as failed if there is a reason. The text stays in the transcript."""
+        self._is_over = True
+        self._queue()
+        with self._lock, self._forgiving():
+            run, self._run = self._run, None
+            if run is not None:
+                run.complete() if reason is None else run.fail(reason)
+
+    def give_way(self, batch: Batch) -> None:
+        """Has the batch that brings its successor hide it. Call `end` before reading a position to commit that at."""
+        if self._reply is not None:
+            batch.hide(self.id)
+
+    def withdraw(self, reason: str | None = None) -> None:
+        self.end(reason)
+        if self._reply is not None:
+            with self._forgiving():
+                self._chat.hide(self.id)
+
+    @contextlib.contextmanager
+    def _forgiving(self) -> Iterator[None]:
+        try:
+            yield
+        except Error as error:
+            self._is_over = True
+            # These say that it is hidden already, or that its question or its conversation is gone.
+            if not isinstance(error, Conflict | NotFound):
+                logger.warning("a reply in %r is not recorded as it streams: %s", self._chat.id, error)

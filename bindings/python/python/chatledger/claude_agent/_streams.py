@@ -1,0 +1,99 @@
+"""Keeps the text of streamed replies as drafts, until their entries are saved.
+
+The SDK saves each block of a reply as an entry, and does not wait for its messages to be read. So the entry may come
+before or after the block's first event. Both sides know a block of text by its reply's ID and its number among those.
+"""
+
+import threading
+from collections import OrderedDict
+from collections.abc import AsyncGenerator, AsyncIterable, Callable
+from typing import Any
+
+import claude_agent_sdk as sdk
+
+from .._conversation import Conversation
+from .._drafts import Draft
+from .._run import reason_for
+from .._threads import off_loop
+
+_REMEMBERED_REPLIES = 4096
+
+# A conversation's ID, and a reply's.
+_Reply = tuple[str, Any]
+
+
+class Streams:
+    """The drafts of one store's sessions."""
+
+    def __init__(self, conversation: Callable[[sdk.SessionKey], Conversation]) -> None:
+        self._conversation = conversation
+        self._lock = threading.Lock()
+        self._saved_blocks: OrderedDict[_Reply, int] = OrderedDict()
+        self._drafts: dict[tuple[_Reply, int], Draft] = {}
+
+    def note_saved(self, chat: Conversation, entries: list[Any]) -> list[Draft]:
+        """Gives the drafts whose place some new entries take."""
+        replaced = []
+        with self._lock:
+            for message in (entry.get("message") for entry in entries if entry.get("type") == "assistant"):
+                if isinstance(message, dict) and isinstance(message.get("id"), str):
+                    reply = (chat.id, message["id"])
+                    first = self._saved_blocks.pop(reply, 0)
+                    self._saved_blocks[reply] = first + _count_texts(message.get("content"))
+                    replaced += [self._drafts.pop((reply, it), None) for it in range(first, self._saved_blocks[reply])]
+            while len(self._saved_blocks) > _REMEMBERED_REPLIES:
+                self._saved_blocks.popitem(last=False)
+        return list(filter(None, replaced))
+
+    def _begin(self, chat: Conversation, reply_id: Any, number: int) -> Draft:
+        draft = Draft(chat, "claude-agent")
+        with self._lock:
+            if number < self._saved_blocks.get((chat.id, reply_id), 0):
+                draft.end()
+            else:
+                self._drafts[(chat.id, reply_id), number] = draft
+        return draft
+
+    def _withdraw(self, drafts: list[Draft], reason: str | None) -> None:
+        with self._lock:
+            left = [self._drafts.pop(block) for block, draft in list(self._drafts.items()) if draft in drafts]
+        for draft in left:
+            draft.withdraw(reason)
+
+    async def recorded(self, messages: AsyncIterable[sdk.Message]) -> AsyncGenerator[sdk.Message, None]:
+        directory, reply_id, texts = None, None, 0
+        drafts: list[Draft] = []
+        current: Draft | None = None
+        reason = None
+        try:
+            async for message in messages:
+                event = message.event if isinstance(message, sdk.StreamEvent) and not message.parent_tool_use_id else {}
+                if isinstance(message, sdk.SystemMessage) and message.subtype == "init":
+                    directory = message.data.get("cwd")
+                elif isinstance(message, sdk.ResultMessage):
+                    # The turn is saved, so what is left was stopped or was asked for again.
+                    await off_loop(lambda: self._withdraw(drafts, None))
+                    drafts.clear()
+                elif event.get("type") == "message_start":
+                    reply_id, texts = event["message"].get("id"), 0
+                elif event.get("type") == "content_block_start":
+                    current = None
+                elif isinstance(message, sdk.StreamEvent) and (text := event.get("delta", {}).get("text")):
+                    if current is None:
+                        project = sdk.project_key_for_directory(directory)
+                        chat = self._conversation({"project_key": project, "session_id": message.session_id})
+                        current = self._begin(chat, reply_id, texts)
+                        drafts.append(current)
+                        texts += 1
+                    await current.awrite(text)
+                yield message
+        except BaseException as error:
+            reason = reason_for(error)
+            raise
+        finally:
+            if drafts:
+                await off_loop(lambda: self._withdraw(drafts, reason))
+
+
+def _count_texts(content: Any) -> int:
+    return sum(isinstance(block, dict) and bool(block.get("text")) for block in content) if type(content) is list else 0
