@@ -40,6 +40,15 @@ pub enum Error {
         /// What was found there.
         reason: String,
     },
+    /// The store is encrypted, and no key was given. It was not touched.
+    #[error("the store at {0} is encrypted, and no key was given")]
+    KeyRequired(String),
+    /// The key is not the store's, or the store is not encrypted. It was not touched.
+    #[error("{0}")]
+    WrongKey(String),
+    /// Some text is no [key](crate::EncryptionKey).
+    #[error("{0}")]
+    InvalidKey(String),
     /// This store cannot do that: it is read-only, or the job belongs to its database.
     #[error("{0}")]
     Unsupported(String),
@@ -81,6 +90,9 @@ impl Error {
             Self::CursorInvalid(_) => "cursor_invalid",
             Self::NoStore(_) => "no_store",
             Self::Unusable { .. } => "unusable",
+            Self::KeyRequired(_) => "key_required",
+            Self::WrongKey(_) => "wrong_key",
+            Self::InvalidKey(_) => "invalid_key",
             Self::Unsupported(_) => "unsupported",
             Self::Damaged(_) => "damaged",
             Self::Busy(_) => "busy",

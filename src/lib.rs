@@ -56,6 +56,7 @@
 //! | `postgres` | The same store in PostgreSQL: `Options::connect` |
 //! | `search` | Finding messages by their words: `Store::search` |
 //! | `tables` | The store as SQL tables, in a SQLite file: `Store::tables` |
+//! | `encryption` | Stores that are encrypted at rest: [`Options::key`] |
 //! | `opencode` | Importing opencode's SQLite database |
 //! | `zip` | Importing the exports of ChatGPT and claude.ai without unpacking them |
 //! | `cli` (default) | The `chatledger` binary, and all of the above |
@@ -78,6 +79,7 @@ pub mod ai_sdk;
 #[doc(hidden)]
 pub mod api;
 mod context;
+mod encryption;
 mod error;
 pub mod event;
 mod fs;
@@ -101,6 +103,7 @@ pub mod viewer;
 mod views;
 
 pub use context::{Context, ContextOptions, PendingCall, Repair, Thinking};
+pub use encryption::EncryptionKey;
 pub use error::{CursorFault, Damage, Doubt, Error, Result};
 #[doc(inline)]
 pub use event::{ConversationId, Event, EventId, Position, ProviderMessage, Record, Refusal, RefusalCode};
@@ -156,6 +159,7 @@ pub use views::{Listing, Query, ResetReason};
 #[doc = include_str!("../docs/copies.md")]
 #[doc = include_str!("../docs/deleting.md")]
 #[doc = include_str!("../docs/editing.md")]
+#[doc = include_str!("../docs/encryption.md")]
 #[doc = include_str!("../docs/events.md")]
 #[doc = include_str!("../docs/feed.md")]
 #[doc = include_str!("../docs/postgres.md")]

@@ -6,7 +6,7 @@ use serde::Deserialize;
 
 use super::error::ApiError;
 use super::operation::{Operation, Workload};
-use crate::{Store, SyncReport};
+use crate::{EncryptionKey, Store, SyncReport};
 
 /// Brings the tables in a SQLite file up to date.
 #[cfg(feature = "tables")]
@@ -29,16 +29,27 @@ impl Operation for UpdateTables {
 
 /// Makes another store hold what this one holds. It has no `Debug`, since the place may hold a password.
 #[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct SyncTo {
     /// A directory, or a connection string. A store is created there if there is none.
     pub dest: PathBuf,
+    /// Its key. The default is this store's.
+    pub dest_key: Option<EncryptionKey>,
+    /// Whether it has none.
+    #[serde(default)]
+    pub dest_plain: bool,
 }
 
 impl SyncTo {
     /// Opens the other store, with this one's settings.
     pub fn open(&self, store: &Store) -> Result<Store, ApiError> {
         let options = store.own_options()?.create(true).read_only(false);
+        let options = match (&self.dest_key, self.dest_plain) {
+            (None, false) => options,
+            (None, true) => options.key(None),
+            (Some(key), false) => options.key(key.clone()),
+            (Some(_), true) => return Err(ApiError::bad_request("a store that is plain has no key")),
+        };
         #[cfg(feature = "postgres")]
         if let Some(url) = self.dest.to_str().filter(|place| Store::is_connection_string(place)) {
             return Ok(options.connect(url)?);

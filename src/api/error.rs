@@ -45,7 +45,7 @@ pub enum ErrorKind {
     NotFound,
     /// The conversation was erased.
     Erased,
-    /// This store cannot do that.
+    /// This store cannot do that, or not with the key that it was given.
     Unsupported,
     /// Stored bytes are not what was written.
     Damaged,
@@ -107,8 +107,8 @@ impl From<Error> for ApiError {
             Error::NotFound(_) | Error::NoStore(_) => ErrorKind::NotFound,
             Error::Erased(_) => ErrorKind::Erased,
             Error::HasForks(_) | Error::CursorInvalid(_) => ErrorKind::Conflict,
-            Error::Unusable { .. } => ErrorKind::Invalid,
-            Error::Unsupported(_) => ErrorKind::Unsupported,
+            Error::Unusable { .. } | Error::InvalidKey(_) => ErrorKind::Invalid,
+            Error::Unsupported(_) | Error::KeyRequired(_) | Error::WrongKey(_) => ErrorKind::Unsupported,
             Error::Damaged(_) => ErrorKind::Damaged,
             _ => ErrorKind::Unavailable,
         };

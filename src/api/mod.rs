@@ -61,7 +61,7 @@ pub use self::search::{Hits, SearchMessages};
 pub use self::state::{ReadState, SetState};
 pub use self::upkeep::{
     Backup, ClosedRun, Compact, Copied, Erase, ErasedIds, ForkConversation, ReadStats, Rebuild, Recover,
-    Recovered,
+    Recovered, Rekey,
 };
 pub use self::views::{
     Describe, Description, Explain, Explanation, Messages, NamedTimeline, ProviderHistory, ReadContext,
@@ -114,6 +114,7 @@ const OPERATIONS: &[(&str, Run)] = &[
     ("rebuild", run::<Rebuild>),
     ("recover", run::<Recover>),
     ("redact", run::<RedactSecrets>),
+    ("rekey", run::<Rekey>),
     ("restore", run::<Restore>),
     ("replace", run::<Replace>),
     ("request-approval", run::<RequestApproval>),

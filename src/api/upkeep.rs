@@ -202,6 +202,23 @@ impl Operation for Compact {
     }
 }
 
+/// Changes the key of an encrypted store.
+#[derive(Debug, Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct Rekey {
+    /// The key from now on.
+    pub new_key: crate::EncryptionKey,
+}
+
+impl Operation for Rekey {
+    type Output = ();
+    const WORKLOAD: Workload = Workload::Maintenance;
+
+    fn run(self, store: &Store) -> Result<(), ApiError> {
+        Ok(store.rekey(&self.new_key)?)
+    }
+}
+
 /// Makes a consistent copy of the store.
 #[derive(Debug, Deserialize)]
 #[serde(deny_unknown_fields)]

@@ -9,6 +9,7 @@ use super::append::Append;
 use super::chain::{Commit, Link, Origin, StoreId, Tip};
 use super::delta::{Delta, DeltaQuery, Moment};
 use super::lines::Lines;
+use crate::encryption::{Cipher, EncryptionKey};
 use crate::error::{Damage, Error, Result};
 use crate::event::{ConversationId, Position};
 use crate::scope::Scope;
@@ -43,6 +44,13 @@ pub(crate) struct Removals {
 /// Nothing that a log returns is short of durable.
 pub(crate) trait Log: Send + Sync {
     fn id(&self) -> StoreId;
+
+    /// That of the store's keys as they were last seen. The views use it too.
+    fn cipher(&self) -> Cipher;
+
+    /// Durably adds a store key, which encrypts from now on, and wraps all of them with this key of the user's. A
+    /// [`compact`](Self::compact) moves all lines to the newest store key, and drops the others.
+    fn rekey(&self, key: &EncryptionKey) -> Result<()>;
 
     /// The same log, opened again for reading, with nothing cached.
     fn reopen(&self) -> Result<Arc<dyn Log>>;
@@ -118,6 +126,11 @@ pub(crate) trait Log: Send + Sync {
     /// Durably overwrites with `*` what `find` matches in bytes that were set aside, and counts the matches.
     fn mask_set_aside(&self, _find: &dyn Fn(&[u8]) -> Vec<Range<usize>>) -> Result<u64> {
         Ok(0)
+    }
+
+    /// The whole events among the bytes that were set aside, as lines.
+    fn set_aside_lines(&self) -> Result<Vec<String>> {
+        Ok(Vec::new())
     }
 
     /// About how much space a [`reclaim`](Self::reclaim) would free.

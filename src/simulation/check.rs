@@ -8,9 +8,12 @@ use memchr::memmem::Finder;
 
 use super::disk::{Fault, SimulatedDisk};
 use super::storage::{PowerLoss, Storage, System};
-use super::workload::{BYSTANDER, Client, Contents, ROOT, Step, Workload};
+use super::workload::{BYSTANDER, Client, Contents, ROOT, Step, Workload, options};
 use crate::Outcome;
-use crate::log::disk::SalvageScan;
+use crate::encryption::open_encrypted;
+use crate::fs::Open;
+use crate::log::Log;
+use crate::log::disk::{Disk, SalvageScan, Settings};
 
 /// Names the case when an assertion fails.
 pub struct Case(pub String);
@@ -31,12 +34,19 @@ pub fn find(disk: &SimulatedDisk, texts: &[&str]) -> Option<String> {
     let finders = Vec::from_iter(texts.iter().map(Finder::new));
     let text_in =
         |bytes: &[u8]| finders.iter().position(|it| it.find(bytes).is_some()).map(|number| texts[number]);
-    for (path, bytes) in disk.files() {
+    let settings = options(disk).disk_settings();
+    let open = || Disk::open(ROOT.as_ref(), Settings { read_only: true, ..settings.clone() }).unwrap();
+    let cipher = disk.is_encrypted().then(|| open().cipher());
+    for (path, mut bytes) in disk.files() {
+        if let Some(cipher) = &cipher {
+            assert_eq!(text_in(&bytes), None, "{} is readable", path.display());
+            bytes = open_encrypted(disk, &path, Open::Read, cipher.clone()).unwrap().read_all().unwrap();
+        }
         if let Some(text) = text_in(&bytes) {
             return Some(format!("{text} is in {}", path.display()));
         }
     }
-    for (conversation, blocks) in SalvageScan::run(disk.fs(), ROOT.as_ref()).unwrap().blocks {
+    for (conversation, blocks) in SalvageScan::run(ROOT.as_ref(), settings).unwrap().blocks {
         for lines in blocks.iter().flat_map(|block| block.lines(&conversation)) {
             if let Some(text) = lines.iter().find_map(|line| text_in(line.as_bytes())) {
                 return Some(format!("{text} is in a block of `{conversation}`"));
@@ -58,6 +68,7 @@ pub struct Tally {
 pub struct Checker<'a> {
     pub workload: &'a Workload,
     pub system: System,
+    pub is_encrypted: bool,
     pub seed: u64,
     pub rng: Rng,
     pub tally: Tally,
@@ -69,6 +80,7 @@ impl<'a> Checker<'a> {
         Self {
             workload,
             system,
+            is_encrypted: false,
             seed,
             rng: Rng::with_seed(seed),
             tally: Tally::default(),
@@ -77,7 +89,9 @@ impl<'a> Checker<'a> {
     }
 
     pub fn empty_disk(&self) -> SimulatedDisk {
-        SimulatedDisk::holding(Storage::new(self.system), self.seed)
+        let mut storage = Storage::new(self.system);
+        storage.is_encrypted = self.is_encrypted;
+        SimulatedDisk::holding(storage, self.seed)
     }
 
     /// Cuts the power now. The store must then be as after one of the `done` numbers of steps.

@@ -150,6 +150,10 @@ impl SimulatedDisk {
         self.machine.lock().storage.clock()
     }
 
+    pub fn is_encrypted(&self) -> bool {
+        self.machine.lock().storage.is_encrypted
+    }
+
     pub fn lock_changes(&self) -> u64 {
         self.machine.lock().lock_changes
     }

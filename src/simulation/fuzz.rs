@@ -4,6 +4,7 @@
 use std::sync::LazyLock;
 
 use super::disk::SimulatedDisk;
+use super::storage::{Storage, System};
 use super::workload::{Client, ROOT, Step, Workload, options};
 use crate::fs::{Fs, Open};
 use crate::{Provider, Query};
@@ -42,7 +43,9 @@ pub fn log(patches: &[u8]) {
 /// Damages a store's checkpoints. The evidence must not change.
 pub fn checkpoints(patches: &[u8]) {
     let disk = patched("/store/views", patches);
-    assert!(Client::new(disk.clone()).contents().unwrap() == SAMPLE.workload.models[SAMPLE.done].contents);
+    assert!(
+        Client::new(disk.clone()).contents().unwrap() == SAMPLES[0].workload.models[SAMPLES[0].done].contents
+    );
     exercise(&disk);
 }
 
@@ -54,9 +57,14 @@ struct Sample {
     done: usize,
 }
 
-static SAMPLE: LazyLock<Sample> = LazyLock::new(|| {
+/// A plain one, and an encrypted one. Their workloads are the same.
+static SAMPLES: [LazyLock<Sample>; 2] = [LazyLock::new(|| sample(false)), LazyLock::new(|| sample(true))];
+
+fn sample(is_encrypted: bool) -> Sample {
     let workload = Workload::new(0);
-    let mut client = Client::new(SimulatedDisk::new(0));
+    let mut storage = Storage::new(System::Unix);
+    storage.is_encrypted = is_encrypted;
+    let mut client = Client::new(SimulatedDisk::holding(storage, 0));
     let done = workload.steps.iter().position(|step| matches!(step, Step::Erase(_))).unwrap();
     for step in &workload.steps[..done] {
         client.run(step).unwrap();
@@ -64,11 +72,11 @@ static SAMPLE: LazyLock<Sample> = LazyLock::new(|| {
     client.store().unwrap().list(&Query::new()).unwrap();
     client.close();
     Sample { disk: client.disk, workload, done }
-});
+}
 
-/// Each four bytes choose a file, an offset and what to write there.
+/// Each four bytes choose a file, an offset and what to write there. An odd length chooses the encrypted store.
 fn patched(dir: &str, patches: &[u8]) -> SimulatedDisk {
-    let disk = SAMPLE.disk.fork();
+    let disk = SAMPLES[patches.len() % 2].disk.fork();
     let mut files = disk.files();
     files.retain(|(path, bytes)| path.starts_with(dir) && !bytes.is_empty());
     for &[file, high, low, byte] in patches.as_chunks().0 {
@@ -89,7 +97,7 @@ fn exercise(disk: &SimulatedDisk) {
             (chat.transcript().last(2), chat.context(Provider::Anthropic), chat.explain("m"), chat.recover());
         let _ = (chat.anchor(), chat.user("More"));
     }
-    for step in &SAMPLE.workload.steps[SAMPLE.done - 2..] {
+    for step in &SAMPLES[0].workload.steps[SAMPLES[0].done - 2..] {
         let _ = client.run(step);
     }
 }

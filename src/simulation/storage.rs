@@ -32,6 +32,8 @@ pub enum System {
 #[derive(Clone)]
 pub struct Storage {
     pub system: System,
+    /// Whether the store on it is opened with a key.
+    pub is_encrypted: bool,
     names: Names,
     synced_names: Entries,
     unsynced_names: Vec<NameChange>,
@@ -111,6 +113,7 @@ impl Storage {
     pub fn new(system: System) -> Self {
         Self {
             system,
+            is_encrypted: false,
             names: Names::from([("/".into(), ROOT_INODE)]),
             synced_names: Entries::new(),
             unsynced_names: Vec::new(),

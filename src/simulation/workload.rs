@@ -73,6 +73,8 @@ pub struct Workload {
 pub fn options(disk: &SimulatedDisk) -> Options {
     let options =
         Store::options().segment_bytes(4096 + 1200).checkpoint_bytes(100).lock_timeout(Duration::ZERO);
+    #[cfg(feature = "encryption")]
+    let options = options.key(disk.is_encrypted().then(|| [1; 32].into()));
     Options { simulated: Some(disk.fs()), ..options }
 }
 
@@ -85,6 +87,10 @@ pub struct Client {
 impl Client {
     pub fn new(disk: SimulatedDisk) -> Self {
         Self { disk, store: None }
+    }
+
+    pub fn using(disk: SimulatedDisk, store: Store) -> Self {
+        Self { disk, store: Some(store) }
     }
 
     pub fn store(&mut self) -> Result<&Store> {

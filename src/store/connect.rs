@@ -7,6 +7,7 @@ use std::sync::Arc;
 use super::engine::Engine;
 use super::handle::Store;
 use super::options::Options;
+use crate::encryption::UserKeys;
 use crate::error::Result;
 use crate::fs::{create_private_dirs, user_cache_dir};
 use crate::log::Log;
@@ -45,11 +46,13 @@ impl Options {
     /// [`open`](Self::open).
     pub fn connect(self, url: &str) -> Result<Store> {
         let url = url.to_owned();
-        Store::start(move || self.clone().connect_engine(&url))
+        let keys = UserKeys::new(self.key.clone());
+        Store::start(move || self.clone().connect_engine(&url, keys.clone()))
     }
 
-    fn connect_engine(self, url: &str) -> Result<Arc<Engine>> {
+    fn connect_engine(self, url: &str, keys: UserKeys) -> Result<Arc<Engine>> {
         let settings = Settings {
+            keys,
             create: self.create,
             read_only: self.read_only,
             migrates_any_size: self.migrates_any_size,

@@ -27,9 +27,10 @@ impl Store {
         place::is_connection_string(place.as_ref())
     }
 
-    /// The settings that it was opened with.
+    /// The settings that it was opened with, and its key as it is now.
     pub(crate) fn own_options(&self) -> Result<Options> {
-        Ok(self.shared_engine()?.options.clone())
+        let engine = self.shared_engine()?;
+        Ok(engine.options.clone().key(engine.log.cipher().user_key().cloned()))
     }
 
     /// The default settings, to change and then open a store with.
@@ -43,12 +44,15 @@ impl Options {
     ///
     /// # Errors
     /// As [`Store::open`], and [`Error::NoStore`](crate::Error::NoStore) if there is none and none may be created.
+    /// [`Error::KeyRequired`](crate::Error::KeyRequired) or [`Error::WrongKey`](crate::Error::WrongKey) unless the
+    /// [key](Self::key) is the store's.
     pub fn open(self, dir: impl AsRef<Path>) -> Result<Store> {
         refuse_connection_string(dir.as_ref())?;
         // The store must stay where it is if the program changes its working directory, as a daemon does.
         let dir = std::path::absolute(Path::new(".").join(&dir)).at(dir.as_ref())?;
+        let settings = self.disk_settings();
         Store::start(move || {
-            let log = Disk::open(&dir, self.disk_settings())?;
+            let log = Disk::open(&dir, settings.clone())?;
             let catalog = if self.simulated.is_none() { CatalogHome::Local } else { CatalogHome::Nowhere };
             let engine = Engine::new(log, dir.join("views"), catalog, self.clone());
             engine.start_janitor();

@@ -5,6 +5,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::time::Duration;
 
+use crate::encryption::{EncryptionKey, UserKeys};
 use crate::fs::{self, Fs};
 use crate::log::disk::Settings;
 use crate::log::{Progress, Warn};
@@ -22,6 +23,7 @@ use crate::log::{Progress, Warn};
 #[derive(Clone)]
 #[must_use]
 pub struct Options {
+    pub(crate) key: Option<EncryptionKey>,
     pub(crate) create: bool,
     pub(crate) read_only: bool,
     pub(crate) max_event_bytes: usize,
@@ -43,6 +45,7 @@ pub struct Options {
 impl Default for Options {
     fn default() -> Self {
         Self {
+            key: None,
             create: true,
             read_only: false,
             max_event_bytes: 64 << 20,
@@ -63,6 +66,12 @@ impl Default for Options {
 }
 
 impl Options {
+    /// The key of an encrypted store. A store that is created with one is encrypted, and opens with no other.
+    /// The default is none, and a store that was created so takes none.
+    pub fn key(self, key: impl Into<Option<EncryptionKey>>) -> Self {
+        Self { key: key.into(), ..self }
+    }
+
     /// Whether to create the store if there is none. The default is yes.
     pub fn create(self, create: bool) -> Self {
         Self { create, ..self }
@@ -123,6 +132,7 @@ impl Options {
     pub(crate) fn disk_settings(&self) -> Settings {
         Settings {
             fs: self.fs(),
+            keys: UserKeys::new(self.key.clone()),
             create: self.create,
             read_only: self.read_only,
             segment_bytes: self.segment_bytes,

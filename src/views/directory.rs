@@ -17,6 +17,7 @@ use crate::log::{Cache, History, Link, Log, Warn};
 
 pub(crate) struct Views {
     pub log: Arc<dyn Log>,
+    /// In an encrypted store, it encrypts. No view reaches its files in another way.
     pub fs: Arc<dyn Fs>,
     pub dir: PathBuf,
     pub read_only: bool,
@@ -38,7 +39,8 @@ impl Views {
 
     /// An ID is never a file name.
     pub(super) fn dir_of(&self, conversation: &ConversationId) -> PathBuf {
-        self.checkpoints_dir().join(format!("{:032x}", xxh3_128(conversation.as_str().as_bytes())))
+        let hash = self.log.cipher().conceal(xxh3_128(conversation.as_str().as_bytes()));
+        self.checkpoints_dir().join(format!("{hash:032x}"))
     }
 
     fn create_dir(&self) -> std::io::Result<()> {

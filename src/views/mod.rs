@@ -12,6 +12,7 @@ mod listing;
 mod pass;
 mod projections;
 mod purge;
+mod rekeying;
 #[cfg(feature = "search")]
 mod search;
 mod search_files;
@@ -27,6 +28,7 @@ pub use self::feed::ResetReason;
 pub use self::listing::{Listing, Query};
 pub(crate) use self::pass::Pass;
 pub(crate) use self::purge::Purge;
+pub(crate) use self::rekeying::drop_views_of_older_keys;
 #[cfg(feature = "search")]
 pub use self::search::{Hit, Search};
 pub(crate) use self::snapshots::Snapshots;

@@ -68,6 +68,12 @@ impl StoreWideViews {
         search_files::remove(&self.views)
     }
 
+    /// Removes the files of both.
+    pub fn remove(&self) -> Result<()> {
+        search_files::remove(&self.views)?;
+        self.catalog.remove_files()
+    }
+
     /// Makes the catalog again. The search index is left to the next search, since many stores never have one.
     pub fn rebuild(&self, progress: &Progress) -> Result<()> {
         search_files::remove(&self.views)?;

@@ -31,7 +31,7 @@ export type { Proof } from "./proof.js";
 export type { Recording } from "./recording.js";
 export type { Projection } from "./replay.js";
 export type { LiveReply, Run } from "./run.js";
-export type { ChangesOptions, ListOptions, OpenOptions, Store } from "./store.js";
+export type { ChangesOptions, ListOptions, OpenOptions, Store, SyncOptions } from "./store.js";
 export type {
   Anchor,
   ClosedRun,

@@ -12,6 +12,8 @@ import type { Report, ImportReport, RedactionReport, Stats, SyncReport, TablesRe
 import type { Status } from "./types/timeline.js";
 
 export interface OpenOptions {
+  /** The key of an encrypted store, as 64 hex digits. A store that is created with one is encrypted. */
+  key?: string;
   /** Whether to create the store if there is none. The default is to do so. */
   create?: boolean;
   /** Whether to write nothing at all. */
@@ -22,6 +24,14 @@ export interface OpenOptions {
   cacheBytes?: number;
   /** The size of the largest event. The default is 64 MiB. */
   maxEventBytes?: number;
+}
+
+/** With neither, the other store has this one's key. */
+export interface SyncOptions {
+  /** The key of the other store. */
+  destKey?: string;
+  /** Whether the other store is not encrypted. */
+  destPlain?: boolean;
 }
 
 export interface ListOptions {
@@ -208,6 +218,15 @@ export class Store {
     return this.#connection.call("compact");
   }
 
+  /**
+   * Changes the key of an encrypted store. Other processes must then open it again, with the new key.
+   *
+   * After a `compact`, the old key opens none of it.
+   */
+  async rekey(newKey: string): Promise<void> {
+    await this.#connection.call("rekey", { newKey });
+  }
+
   /** Makes the views again from the log, and gives the sizes after that. */
   rebuild(): Promise<Stats> {
     return this.#connection.call("rebuild");
@@ -238,8 +257,8 @@ export class Store {
    *
    * Look at the report's `diverged`: those conversations have gone their own way there, and were not copied.
    */
-  async sync(dest: string | URL): Promise<SyncReport> {
-    return this.#connection.call("sync", { dest: asPath(dest) });
+  async sync(dest: string | URL, options?: SyncOptions): Promise<SyncReport> {
+    return this.#connection.call("sync", { ...options, dest: asPath(dest) });
   }
 
   /** Like `tables`, at once and after each change, until the store is closed. */
@@ -248,8 +267,8 @@ export class Store {
   }
 
   /** Like `sync`, at once and after each change, until the store is closed. */
-  followSync(dest: string | URL, options?: { signal?: AbortSignal }): AsyncGenerator<SyncReport, void> {
-    return follow(this.#connection, "keep", { sync: { dest: asPath(dest) } }, options?.signal);
+  followSync(dest: string | URL, { signal, ...options }: SyncOptions & { signal?: AbortSignal } = {}): AsyncGenerator<SyncReport, void> {
+    return follow(this.#connection, "keep", { sync: { ...options, dest: asPath(dest) } }, signal);
   }
 
   /** Ends its followers, and waits for the calls under way and for queued text. Later calls reject with `closed`. */

@@ -13,6 +13,7 @@ use crate::store::Store;
 struct OpenRequest {
     /// A directory, or a connection string.
     place: String,
+    key: Option<crate::EncryptionKey>,
     create: Option<bool>,
     #[serde(default)]
     read_only: bool,
@@ -21,11 +22,12 @@ struct OpenRequest {
     max_event_bytes: Option<usize>,
 }
 
-/// Opens the store of `{place, create?, readOnly?, lockTimeoutMs?, cacheBytes?, maxEventBytes?}`.
+/// Opens the store of `{place, key?, create?, readOnly?, lockTimeoutMs?, cacheBytes?, maxEventBytes?}`.
 pub fn open(settings: &str, on_warning: impl Fn(&str) + Send + Sync + 'static) -> Result<Store, ApiError> {
     let settings: OpenRequest = serde_json::from_str(settings).map_err(ApiError::bad_request)?;
     let mut options = Store::options()
         .create(settings.create.unwrap_or(true) && !settings.read_only)
+        .key(settings.key)
         .read_only(settings.read_only)
         .on_warning(on_warning);
     if let Some(milliseconds) = settings.lock_timeout_ms {

@@ -36,6 +36,9 @@ pub struct Args {
     /// Work only on the conversations whose IDs begin so, as in acme/ann; IDs are then relative to it
     #[arg(long, global = true, value_name = "PATH", display_order = 100)]
     pub scope: Option<String>,
+    /// A file with the key of an encrypted store, in 64 hex digits; by default the key is in CHATLEDGER_KEY
+    #[arg(long, global = true, value_name = "FILE", display_order = 100)]
+    pub key_file: Option<PathBuf>,
     /// Print JSON, for programs
     #[arg(long, global = true, display_order = 101)]
     pub json: bool,
@@ -119,9 +122,17 @@ pub enum Command {
     #[command(after_help = examples!("chatledger log support-42 --after 120 --follow"))]
     Log(LogArgs),
     /// Print the events from which `append` rebuilds the conversations
+    ///
+    /// They are plain text, even from an encrypted store.
     #[command(after_help = examples!("chatledger export --where user=u-17 | chatledger --store copy append --restore"))]
     #[command(mut_arg("ids", |ids| ids.help("The conversations; by default all")))]
-    Export(Chosen),
+    Export {
+        #[command(flatten)]
+        chosen: Chosen,
+        /// Print instead the events that a crash or `salvage` has set aside
+        #[arg(long, conflicts_with_all = ["ids", "where"])]
+        set_aside: bool,
+    },
     /// Print what has happened to all conversations, as JSON lines
     ///
     /// A line is a record to store, a reset that says to drop a conversation, or a cursor to save and go on from.
@@ -137,7 +148,7 @@ pub enum Command {
     /// Bring SQL tables of the conversations up to date, in a SQLite file
     ///
     /// They are conversations, labels, state, messages, tool_calls and usage. Fill in prices, and the view spend has
-    /// each request's cost.
+    /// each request's cost. The file is plain text, even for an encrypted store.
     #[command(after_help = examples!(
         "chatledger tables chats.db && sqlite3 chats.db 'select model, sum(cost) from spend group by model'"
     ))]
@@ -346,13 +357,7 @@ pub enum Command {
     /// It carries deletions, erasures and redactions, and leaves the other store's own conversations alone. One that has
     /// gone its own way there is named and left as it is, and the exit status is 1.
     #[command(after_help = examples!("chatledger sync /mnt/copy", "chatledger sync postgres://app@db/app --follow"))]
-    Sync {
-        /// A directory, or a PostgreSQL connection string. A store is created there if there is none
-        dest: PathBuf,
-        /// Go on with what any process writes
-        #[arg(long, short)]
-        follow: bool,
-    },
+    Sync(SyncArgs),
     /// Make a consistent copy of the store; writers may go on
     #[command(after_help = examples!("chatledger backup backups/friday"))]
     Backup {
@@ -371,6 +376,16 @@ pub enum Command {
     /// Bring a store of an earlier release to the present format, however large it is
     #[command(after_help = examples!("chatledger --store postgres://app@localhost/app migrate"))]
     Migrate,
+    /// Change the key of an encrypted store
+    ///
+    /// Processes that have it open must then open it again, with the new key. After a `compact`, the old key opens none
+    /// of the store. Backups keep the key that they were made with.
+    #[command(after_help = examples!("chatledger --key-file old.key rekey --new-key-file new.key"))]
+    Rekey {
+        /// A file with the new key, in 64 hex digits
+        #[arg(long, value_name = "FILE")]
+        new_key_file: PathBuf,
+    },
     /// Make the indexes and other views again from the log
     #[command(after_help = examples!("chatledger --store history rebuild"))]
     Rebuild,
@@ -668,6 +683,21 @@ impl From<LabelsArgs> for api::Labels {
     fn from(labels: LabelsArgs) -> Self {
         Self(labels.pairs)
     }
+}
+
+#[derive(clap::Args)]
+pub struct SyncArgs {
+    /// A directory, or a PostgreSQL connection string. A store is created there if there is none
+    pub dest: PathBuf,
+    /// Go on with what any process writes
+    #[arg(long, short)]
+    pub follow: bool,
+    /// A file with the other store's key; by default it has this store's
+    #[arg(long, value_name = "FILE")]
+    pub dest_key_file: Option<PathBuf>,
+    /// The other store is not encrypted, though this one is
+    #[arg(long, conflicts_with = "dest_key_file")]
+    pub dest_plain: bool,
 }
 
 #[derive(clap::Args)]

@@ -39,7 +39,7 @@ pub fn verify(storage: &mut Storage, args: VerifyArgs, terminal: &mut Terminal) 
         // The files of a store that is too damaged to open can still be audited.
         Err(cannot_open) => {
             let Ok(dir) = storage.dir() else { return Err(cannot_open) };
-            request.run_as(Audit::open(dir)?)?
+            request.run_as(Audit::open_with(dir, storage.options.clone())?)?
         }
     };
     let mut verdict = format!("Verified {}", contents(&verified.report));

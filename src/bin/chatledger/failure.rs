@@ -63,6 +63,8 @@ impl From<ApiError> for Failure {
                 " (cursor_invalid); drop what you have built from it, and start with no --after"
             }
             "no_store" => "; `append` and `import` create one, and --store names another",
+            "key_required" => " (key_required); set CHATLEDGER_KEY, or pass --key-file",
+            "wrong_key" => " (wrong_key)",
             "damaged" => ". Restore a backup, or run `chatledger salvage DIR`",
             _ => "",
         };

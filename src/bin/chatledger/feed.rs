@@ -1,6 +1,6 @@
 //! The commands that treat the whole store as one log: its feed, its tables, and its copies.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::thread;
 use std::time::Duration;
 
@@ -8,7 +8,9 @@ use chatledger::api::handles::ReadChanges;
 use chatledger::api::{self, Operation};
 use chatledger::{ConversationId, CursorFault, Error, Store, SyncReport};
 
+use crate::args::SyncArgs;
 use crate::failure::{ExitStatus, Failure, Outcome};
+use crate::keys;
 use crate::terminal::{Terminal, count};
 
 const PAUSE_AFTER_FAILURE: Duration = Duration::from_millis(500);
@@ -95,8 +97,10 @@ pub fn tables(store: &Store, file: &Path, follow: bool, terminal: &mut Terminal)
     show(store.tables(file).map_err(explain)?, terminal)
 }
 
-pub fn sync(store: &Store, dest: PathBuf, follow: bool, terminal: &mut Terminal) -> Outcome {
-    let request = api::SyncTo { dest };
+pub fn sync(store: &Store, args: SyncArgs, terminal: &mut Terminal) -> Outcome {
+    let SyncArgs { dest, follow, dest_key_file, dest_plain } = args;
+    let dest_key = dest_key_file.as_deref().map(keys::read).transpose()?;
+    let request = api::SyncTo { dest, dest_key, dest_plain };
     let mut named: Option<Vec<ConversationId>> = None;
     let mut show = |report: SyncReport, terminal: &mut Terminal| {
         let is_named = |id| named.as_ref().is_some_and(|named| named.binary_search(id).is_ok());

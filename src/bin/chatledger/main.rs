@@ -11,6 +11,7 @@ mod edit;
 mod failure;
 mod feed;
 mod import;
+mod keys;
 mod read;
 mod record;
 mod removal;
@@ -34,10 +35,13 @@ use crate::storage::Storage;
 use crate::terminal::Terminal;
 
 fn main() -> ExitCode {
-    let Args { store, scope, json, command } = Args::parse();
+    let Args { store, scope, key_file, json, command } = Args::parse();
     let mut terminal = Terminal::new(json);
     let mut storage = Storage::new(store, scope, terminal.progress());
-    let outcome = run(command, &mut storage, &mut terminal);
+    let outcome = keys::of_store(key_file.as_deref()).and_then(|key| {
+        storage.options = storage.options.clone().key(key);
+        run(command, &mut storage, &mut terminal)
+    });
     // The answer goes out first, since closing may take a moment to write checkpoints.
     let flushed = terminal.finish();
     let closed = storage.close();
@@ -61,10 +65,11 @@ fn run(command: Command, storage: &mut Storage, terminal: &mut Terminal) -> Outc
         Command::Timeline(view) => read::timeline(storage.open()?, view, terminal),
         Command::Context(args) => read::context(storage.open()?, args, terminal),
         Command::Log(args) => read::log(storage.open()?, args, terminal),
-        Command::Export(chosen) => read::export(storage.open()?, chosen, terminal),
         Command::Changes { after, follow } => feed::changes(storage.open()?, after, follow, terminal),
         Command::Tables { file, follow } => feed::tables(storage.open()?, &file, follow, terminal),
-        Command::Sync { dest, follow } => feed::sync(storage.open()?, dest, follow, terminal),
+        Command::Sync(args) => feed::sync(storage.open()?, args, terminal),
+        Command::Export { set_aside: true, .. } => read::set_aside(storage.open()?, terminal),
+        Command::Export { chosen, .. } => read::export(storage.open()?, chosen, terminal),
         Command::Explain { view, message_id } => read::explain(storage.open()?, view, message_id, terminal),
         Command::Items(args) => edit::items(storage.open()?, args, terminal),
         Command::Pop(to) => edit::pop(storage.open()?, to, terminal),
@@ -92,6 +97,7 @@ fn run(command: Command, storage: &mut Storage, terminal: &mut Terminal) -> Outc
         Command::Rebuild => upkeep::rebuild(storage.open()?, terminal),
         Command::Migrate => upkeep::migrate(storage.open_with(|it| it.migrate_any_size(true))?, terminal),
         Command::Compact => upkeep::compact(storage.open()?, terminal),
+        Command::Rekey { new_key_file } => keys::rekey(storage.open()?, &new_key_file, terminal),
         Command::Delete { chosen, by } => removal::delete(storage.open()?, chosen, by, terminal),
         Command::Expire { older_than, labels, dry_run } => {
             removal::expire(storage.open()?, older_than, labels, dry_run, terminal)

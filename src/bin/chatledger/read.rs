@@ -152,6 +152,10 @@ pub fn export(store: &Store, chosen: Chosen, terminal: &mut Terminal) -> Outcome
     request.lines(store)?.try_for_each(|line| terminal.raw(&line?))
 }
 
+pub fn set_aside(store: &Store, terminal: &mut Terminal) -> Outcome {
+    store.export_set_aside()?.iter().try_for_each(|line| terminal.raw(line))
+}
+
 pub fn explain(store: &Store, view: ViewArgs, message: String, terminal: &mut Terminal) -> Outcome {
     let chat = store.conversation(&view.id)?;
     let answer = api::Explain { conversation_id: view.id, at: view.at, message }.run(store)?;

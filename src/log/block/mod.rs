@@ -20,6 +20,7 @@ use self::blobs::WithoutBlobs;
 use self::columns::Lanes;
 use self::compression::Compressor;
 pub(in crate::log) use self::compression::{Level, decompress};
+use crate::encryption::Purpose;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Encode, Decode)]
 pub(in crate::log) enum Codec {
@@ -30,6 +31,13 @@ pub(in crate::log) enum Codec {
     Gap,
     /// The number of the first blobs that are a dictionary, and a zstd frame.
     Dictionary,
+}
+
+impl Codec {
+    /// What a body in this codec is encrypted as.
+    pub fn purpose(self) -> Purpose {
+        if self == Self::Plain { Purpose::PaddedBlock } else { Purpose::Block }
+    }
 }
 
 pub(in crate::log) struct Encoded<'a> {

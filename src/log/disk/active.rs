@@ -207,6 +207,24 @@ pub(super) fn place(mut entries: Vec<Entry>, body_offset: u64) -> Vec<Entry> {
     entries
 }
 
+/// What can be kept of a torn write at an offset. Of an encrypted one that is the lines of its whole blocks: the rest
+/// cannot be read, and so no later removal could tell what it holds.
+pub(super) fn remains(segment: &Segment, offset: u64) -> Result<Vec<u8>> {
+    let len = segment.len()?;
+    if segment.cipher.is_plain() {
+        let mut torn = segment.read_up_to(offset, len.saturating_sub(offset))?;
+        torn.truncate(torn.iter().rposition(|byte| *byte != 0).map_or(0, |last| last + 1));
+        return Ok(torn);
+    }
+    let Some(frame) = FrameReader::new(segment, len).at(offset)? else { return Ok(Vec::new()) };
+    let mut lines = Vec::new();
+    for entry in place(frame.table, frame.body_offset) {
+        lines
+            .extend(entry.blocks.iter().flat_map(|block| segment.text(&entry.conversation, block)).flatten());
+    }
+    Ok(lines)
+}
+
 impl Tail {
     pub fn after(end: End) -> Self {
         Self { entries: Vec::new(), end }
@@ -272,10 +290,11 @@ impl Tail {
     }
 }
 
+/// It goes by the checksums alone, so that a block which is whole and not authentic is kept, and found to be damage.
 fn has_whole_body(segment: &Segment, frame: &Frame<Vec<Entry>>) -> Result<bool> {
     for entry in place(frame.table.clone(), frame.body_offset) {
         for block in entry.blocks.iter().filter(|block| !block.is_gap()) {
-            match segment.text(&entry.conversation, block) {
+            match segment.read_checked(block.body) {
                 Ok(_) => {}
                 Err(Error::Damaged(_)) => return Ok(false),
                 Err(error) => return Err(error),

@@ -9,6 +9,7 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use super::directory::Directory;
+use crate::encryption::open_encrypted;
 use crate::error::{At, Result};
 use crate::event::{ConversationId, Event};
 use crate::fs::{File, Open};
@@ -45,7 +46,7 @@ impl<'a> AsideFile<'a> {
         }
         let file = match &self.file {
             Some(file) => file,
-            None => self.file.insert(self.dir.fs.open(&self.path, Open::Create).at(&self.path)?),
+            None => self.file.insert(open(self.dir, &self.path, Open::Create)?),
         };
         file.write_at(bytes, self.len).at(&self.path)?;
         self.len += bytes.len() as u64;
@@ -65,6 +66,10 @@ impl<'a> AsideFile<'a> {
         file.sync().at(&self.path)?;
         self.dir.fs.rename(&self.path, &self.dir.path.join(name)).at(&self.path)
     }
+}
+
+fn open(dir: &Directory, path: &Path, mode: Open) -> Result<Box<dyn File>> {
+    open_encrypted(&*dir.fs, path, mode, dir.cipher()).at(path)
 }
 
 pub(super) fn names(dir: &Directory) -> Result<Vec<String>> {
@@ -87,6 +92,28 @@ pub(super) fn event_in(line: &[u8]) -> Option<Event> {
     None
 }
 
+/// The lines of the whole events in all of them.
+pub(super) fn lines(dir: &Directory) -> Result<Vec<String>> {
+    let mut lines = Vec::new();
+    for path in names(dir)?.iter().map(|name| dir.path.join(name)) {
+        for line in lines_of(&*open(dir, &path, Open::Read)?) {
+            lines.extend(event_in(&line.at(&path)?).map(|event| event.as_json().to_owned()));
+        }
+    }
+    Ok(lines)
+}
+
+/// Durably writes these files again, and so under the newest key.
+pub(super) fn renew(dir: &Directory, names: &[String]) -> Result<()> {
+    for name in without_draft(dir, names)? {
+        let path = dir.path.join(name);
+        let mut draft = AsideFile::new(dir, DRAFT);
+        draft.write(&open(dir, &path, Open::Read)?.read_all().at(&path)?)?;
+        draft.replace(name)?;
+    }
+    dir.sync()
+}
+
 /// Durably leaves in these files only the events of other conversations than the `doomed`, as JSON lines.
 ///
 /// Two things go that may have been wanted, each with a warning. Bytes that are no whole event could be anybody's. And
@@ -101,7 +128,7 @@ pub(super) fn remove_events(
     const FLUSH_BYTES: usize = 1 << 20;
     for name in without_draft(dir, names)? {
         let path = dir.path.join(name);
-        let file = dir.fs.open(&path, Open::Read).at(&path)?;
+        let file = open(dir, &path, Open::Read)?;
         let mut draft = AsideFile::new(dir, DRAFT);
         let mut kept = Vec::new();
         let mut unreadable_bytes = 0;
@@ -153,7 +180,7 @@ pub(super) fn mask(
     let mut count = 0;
     for name in without_draft(dir, names)? {
         let path = dir.path.join(name);
-        let mut bytes = dir.fs.read(&path).at(&path)?;
+        let mut bytes = open(dir, &path, Open::Read)?.read_all().at(&path)?;
         let matches = find(&bytes);
         if matches.is_empty() {
             continue;

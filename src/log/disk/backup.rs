@@ -10,12 +10,14 @@ use std::time::{Duration, Instant};
 
 use super::directory::Directory;
 use super::job::Job;
+use super::keys::keep_spare;
 use super::layout;
 use super::manifest::{Backup, Format, Manifest};
 use super::reader::Reader;
 use super::removal::Removal;
 use super::rewrite::Rewrite;
 use super::segment::Segment;
+use crate::encryption::Cipher;
 use crate::error::{At, Error, Result};
 use crate::fs::{Access, LockFile, Open, unless};
 use crate::log::Commit;
@@ -26,6 +28,7 @@ const STEP_BYTES: u64 = 1 << 20;
 struct Snapshot {
     manifest: Manifest,
     last_commit: Commit,
+    cipher: Cipher,
     prefixes: Vec<Prefix>,
     _locks: Vec<Box<dyn LockFile>>,
 }
@@ -39,7 +42,12 @@ struct Prefix {
 pub(super) fn copy(reader: &Reader, target: &Path, patience: Duration) -> Result<()> {
     reader.refresh()?;
     let fs = &reader.dir.fs;
-    let copy = Directory::new(fs.clone(), layout::make_room_for_copy(&**fs, target)?, reader.dir.store);
+    let copy = Directory::new(
+        fs.clone(),
+        layout::make_room_for_copy(&**fs, target)?,
+        reader.dir.store,
+        reader.dir.cipher(),
+    );
     let index = reader.index();
     let (mut manifest, last_commit) = if index.format == Format::Earlier {
         // Only one format is written, so the copy is migrated as it is made.
@@ -53,13 +61,15 @@ pub(super) fn copy(reader: &Reader, target: &Path, patience: Duration) -> Result
         drop(index);
         let snapshot = Snapshot::take(reader, patience)?;
         copy_prefixes(reader, &snapshot.prefixes, &copy)?;
+        copy.set_cipher(snapshot.cipher);
         (snapshot.manifest, snapshot.last_commit)
     };
     let [.., a, b, c, d] = uuid::Uuid::now_v7().into_bytes();
     manifest.backups.push(Backup { last_commit, tag: [a, b, c, d] });
+    keep_spare(&**fs, &copy.path, copy.store, &copy.cipher())?;
     // The manifest goes last, so that an interrupted copy reads as damaged and never as a shorter history.
     copy.sync()?;
-    manifest.replace(&**fs, &copy.path)?;
+    manifest.replace(&**fs, &copy.path, &copy.cipher())?;
     copy.sync()
 }
 
@@ -109,7 +119,9 @@ impl Snapshot {
             listed.frozen = Some(active.end.offset);
             prefixes.push(Prefix { segment: active.segment.clone(), len: active.end.offset });
         }
-        Ok(Some(Self { manifest, last_commit: index.last_commit(), prefixes, _locks: locks }))
+        let cipher =
+            index.loaded.as_ref().map(|loaded| loaded.cipher.clone()).ok_or_else(|| reader.dir.replaced())?;
+        Ok(Some(Self { manifest, cipher, last_commit: index.last_commit(), prefixes, _locks: locks }))
     }
 }
 

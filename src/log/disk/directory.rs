@@ -4,8 +4,11 @@ use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use parking_lot::RwLock;
+
 use super::manifest;
 use super::segment::{Name, Segment};
+use crate::encryption::Cipher;
 use crate::error::{At, Error, Result};
 use crate::fs::lock::Lock;
 use crate::fs::{Fs, Open, Revision, unless};
@@ -19,6 +22,8 @@ pub(super) struct Directory {
     pub path: PathBuf,
     pub store: StoreId,
     manifest_path: PathBuf,
+    /// That of the last manifest that was read.
+    cipher: RwLock<Cipher>,
 }
 
 /// While these stay the same, so do the manifest and the files that the directory's names lead to.
@@ -29,8 +34,16 @@ pub(super) struct Revisions {
 }
 
 impl Directory {
-    pub fn new(fs: Arc<dyn Fs>, path: PathBuf, store: StoreId) -> Self {
-        Self { fs, manifest_path: path.join(manifest::FILE_NAME), path, store }
+    pub fn new(fs: Arc<dyn Fs>, path: PathBuf, store: StoreId, cipher: Cipher) -> Self {
+        Self { fs, manifest_path: path.join(manifest::FILE_NAME), path, store, cipher: cipher.into() }
+    }
+
+    pub fn cipher(&self) -> Cipher {
+        self.cipher.read().clone()
+    }
+
+    pub fn set_cipher(&self, cipher: Cipher) {
+        *self.cipher.write() = cipher;
     }
 
     /// The store's own directory.
@@ -59,7 +72,7 @@ impl Directory {
     }
 
     pub fn open_unchecked(&self, name: Name, mode: Open) -> Result<Segment> {
-        Segment::open(&*self.fs, &self.path, self.store, name, mode)
+        Segment::open(&*self.fs, &self.path, self.store, self.cipher(), name, mode)
     }
 
     pub fn names(&self) -> Result<Vec<String>> {

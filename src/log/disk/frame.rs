@@ -9,11 +9,13 @@
 //! 24  table, body
 //! ```
 //!
-//! The last checksum binds a frame to its store, file and place, so stale or misdirected bytes never pass.
+//! The last checksum binds a frame to its store, file and place, so stale or misdirected bytes never pass. In an
+//! encrypted store the table is encrypted for that same place, and the checksums are of the stored bytes.
 
 use bincode::{Decode, Encode};
 
 use super::segment::Segment;
+use crate::encryption::Purpose;
 use crate::error::Result;
 use crate::log::bytes;
 
@@ -25,7 +27,7 @@ pub(super) type HeaderBytes = [u8; HEADER_BYTES];
 
 /// The header and table of a frame at `offset`, whose body is to follow.
 pub(super) fn begin(segment: &Segment, offset: u64, table: &impl Encode, body_bytes: u64) -> Vec<u8> {
-    let table = bytes::encode(table);
+    let table = segment.cipher.encrypt(Purpose::Table, (&segment.header, offset), bytes::encode(table));
     assert!(u32::try_from(table.len()).is_ok(), "a table of {} bytes", table.len());
     let mut frame = Vec::with_capacity(HEADER_BYTES + table.len() + body_bytes as usize);
     frame.extend(MARK);
@@ -33,7 +35,7 @@ pub(super) fn begin(segment: &Segment, offset: u64, table: &impl Encode, body_by
     frame.extend(body_bytes.to_le_bytes());
     frame.extend(bytes::crc(&table).to_le_bytes());
     frame.extend(header_crc(segment, offset, &frame).to_le_bytes());
-    frame.extend(table);
+    frame.extend_from_slice(&table);
     frame
 }
 
@@ -113,6 +115,8 @@ impl<'a> FrameReader<'a> {
     }
 
     /// The frame at `offset`, if its header and table are whole and its body lies within the limit.
+    ///
+    /// No crash leaves a whole table that cannot be decrypted, so that is an error and never a torn write.
     pub fn at<T: Decode<()>>(&mut self, offset: u64) -> Result<Option<Frame<T>>> {
         let Some(header) = Header::parse(self.segment, offset, self.bytes(offset, HEADER_BYTES)?) else {
             return Ok(None);
@@ -124,11 +128,15 @@ impl<'a> FrameReader<'a> {
             return Ok(None);
         }
         let table_bytes = header.table_bytes as usize;
+        let segment = self.segment;
         let Some(table) = self.bytes(table_offset, table_bytes)?.get(..table_bytes) else { return Ok(None) };
         if bytes::crc(table) != header.table_crc {
             return Ok(None);
         }
-        Ok(bytes::decode(table).map(|table| Frame { header: header.bytes, table, body_offset, end }))
+        let Some(table) = segment.cipher.decrypt(Purpose::Table, (&segment.header, offset), table) else {
+            return Err(segment.damage(offset, "a frame is not authentic").into());
+        };
+        Ok(bytes::decode(&table).map(|table| Frame { header: header.bytes, table, body_offset, end }))
     }
 
     /// The first offset from `from` on with a valid frame header.

@@ -30,7 +30,7 @@ impl Maintenance<'_> {
         self.tidy()
     }
 
-    /// Turns the whole log into one sealed segment of full blocks, with no line that is not needed.
+    /// Turns the whole log into one sealed segment of full blocks, with no line and no key that is not needed.
     pub fn compact(&self, purged: Commit) -> Result<()> {
         let (survey, surveyed) = self.prepare_to_free()?;
         let index = self.reader.index();
@@ -40,12 +40,13 @@ impl Maintenance<'_> {
         let job = Job::new(&index, 0..index.sealed.len(), frozen, COMPACTED);
         drop(index);
 
-        if !is_compact || !survey.losses.is_empty() {
+        if !is_compact || self.dir.cipher().without_older_keys().is_some() || !survey.losses.is_empty() {
             let advance = self.progress_through(&job);
             let rewrite = self.rewrite(&survey.removal);
             self.run(job, &Rewrite { join_below_bytes: FULL_BLOCK_BYTES, advance: &advance, ..rewrite })?;
         }
         self.remove_leftovers()?;
+        self.drop_older_keys()?;
         self.mark_freed(purged.min(surveyed))
     }
 

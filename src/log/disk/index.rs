@@ -9,6 +9,7 @@ use super::manifest::{Format, Manifest};
 use super::merge::{Merge, Source};
 use super::sealed::{PageCache, Sealed};
 use super::segment::Segment;
+use crate::encryption::Cipher;
 use crate::error::Result;
 use crate::event::{ConversationId, Position};
 use crate::fs::File;
@@ -29,6 +30,8 @@ pub(super) struct Index {
 /// Which files the index was loaded from.
 pub(super) struct Loaded {
     pub revisions: Revisions,
+    /// The keys in that manifest.
+    pub cipher: Cipher,
     /// While the manifest's file is open, no later one can get its inode and so pass for it.
     pub _manifest_file: Box<dyn File>,
 }

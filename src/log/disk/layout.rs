@@ -2,12 +2,12 @@
 
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
-use std::time::Duration;
 
 use super::directory::WRITE_LOCK;
+use super::keys::{SPARE_NAME, keep_spare};
 use super::manifest::{self, Manifest};
 use super::segment::Name;
+use super::settings::Settings;
 use crate::error::{At, Error, Result};
 use crate::fs::lock::Lock;
 use crate::fs::{Access, Fs, unless};
@@ -29,8 +29,9 @@ pub(super) fn holds_log(fs: &dyn Fs, root: &Path) -> Result<bool> {
     let foreign_in_root = in_root
         .iter()
         .find(|name| !matches!(name.as_str(), "log" | "lost+found" | ".DS_Store" | "desktop.ini"));
-    let foreign_in_log =
-        in_log.iter().find(|name| *name != manifest::DRAFT_NAME && !name.starts_with(WRITE_LOCK));
+    let foreign_in_log = in_log.iter().find(|name| {
+        ![manifest::DRAFT_NAME, SPARE_NAME].contains(&name.as_str()) && !name.starts_with(WRITE_LOCK)
+    });
     match foreign_in_root.or(foreign_in_log) {
         Some(name) => Err(Error::unusable(root, format!("it is not a chatledger store, and holds `{name}`"))),
         None => Ok(false),
@@ -48,11 +49,14 @@ fn names_in(fs: &dyn Fs, dir: &Path) -> Result<Vec<String>> {
 }
 
 /// Creates an empty log, unless another process is first.
-pub(super) fn create(fs: &Arc<dyn Fs>, root: &Path, patience: Duration) -> Result<()> {
+pub(super) fn create(root: &Path, Settings { fs, keys, lock_timeout, .. }: &Settings) -> Result<()> {
     let dir = make_dirs(&**fs, root)?;
-    let _held = Lock::new(fs, &dir, WRITE_LOCK).take(Access::Exclusive, patience)?;
+    let _held = Lock::new(fs, &dir, WRITE_LOCK).take(Access::Exclusive, *lock_timeout)?;
     if !holds_log(&**fs, root)? {
-        Manifest::new(StoreId::generate()).replace(&**fs, &dir)?;
+        let store = StoreId::generate();
+        let cipher = keys.new_cipher(store.0);
+        keep_spare(&**fs, &dir, store, &cipher)?;
+        Manifest::new(store).replace(&**fs, &dir, &cipher)?;
         fs.sync_dir(&dir).at(&dir)?;
     }
     Ok(())

@@ -12,7 +12,7 @@ use super::active::Beyond;
 use super::aside::{self, AsideFile};
 use super::directory::Directory;
 use super::maintenance::Maintenance;
-use super::manifest::{Format, Manifest};
+use super::manifest::{Format, Found, Manifest};
 use super::reader::Reader;
 use super::settings::Settings;
 use super::survey::{self, Survey};
@@ -21,6 +21,7 @@ use super::watch::Poll;
 use super::watermark::Bounds;
 use super::writer::Writer;
 use super::{backup, delta, layout};
+use crate::encryption::{Cipher, EncryptionKey};
 use crate::error::{At, Error, Result};
 use crate::event::{ConversationId, Position};
 use crate::log::{
@@ -43,11 +44,12 @@ impl Disk {
             if !settings.create || settings.read_only {
                 return Err(Error::NoStore(root.display().to_string()));
             }
-            layout::create(&fs, root, settings.lock_timeout)?;
+            layout::create(root, &settings)?;
         }
         let path = layout::log_dir(root);
-        let store = Manifest::read(&*Manifest::open(&*fs, &path)?, &path)?.0.store;
-        let reader = Reader::new(Directory::new(fs, path, store), settings);
+        let Found { manifest, cipher, .. } =
+            Manifest::read(&*Manifest::open(&*fs, &path)?, &path, &settings.keys)?;
+        let reader = Reader::new(Directory::new(fs, path, manifest.store, cipher), settings);
         reader.refresh()?;
         let is_to_migrate = reader.index().format == Format::Earlier && !reader.settings.read_only;
         let disk = Self { writer: Arc::new(Writer::new(reader)), maintainer: Mutex::default() };
@@ -124,6 +126,14 @@ fn tidy(writer: &Writer) -> Result<()> {
 impl Log for Disk {
     fn id(&self) -> StoreId {
         self.reader().dir.store
+    }
+
+    fn cipher(&self) -> Cipher {
+        self.reader().dir.cipher()
+    }
+
+    fn rekey(&self, key: &EncryptionKey) -> Result<()> {
+        self.maintenance(Wait::Yes)?.rekey(key)
     }
 
     fn reopen(&self) -> Result<Arc<dyn Log>> {
@@ -208,6 +218,11 @@ impl Log for Disk {
 
     fn mask_set_aside(&self, find: &dyn Fn(&[u8]) -> Vec<Range<usize>>) -> Result<u64> {
         self.maintenance(Wait::Yes)?.mask_set_aside(find)
+    }
+
+    fn set_aside_lines(&self) -> Result<Vec<String>> {
+        self.reader().refresh()?;
+        aside::lines(&self.reader().dir)
     }
 
     fn reclaimable_bytes(&self) -> Result<u64> {

@@ -52,7 +52,10 @@ impl<'a> Maintenance<'a> {
         let guard = maintenance.lock_writes()?;
         if reader.index().format == Format::Earlier {
             maintenance.migrate(guard)?;
+        } else {
+            drop(guard);
         }
+        maintenance.keep_spare_keys()?;
         Ok(maintenance)
     }
 

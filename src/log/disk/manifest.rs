@@ -1,4 +1,4 @@
-//! The manifest: which store this is, which format it is in, and which files make up its log.
+//! The manifest: which store this is, which format it is in, its keys if it has any, and which files make up its log.
 
 use std::io::ErrorKind;
 use std::path::Path;
@@ -6,6 +6,7 @@ use std::path::Path;
 use bincode::{Decode, Encode};
 
 use super::segment::Name;
+use crate::encryption::{Cipher, Purpose, UserKeys};
 use crate::error::{At, Damage, Error, Result};
 use crate::fs::{File, Fs, Open, unless};
 use crate::log::bytes::{self, FileKind};
@@ -70,6 +71,20 @@ pub(super) enum Format {
     Earlier,
 }
 
+/// The value of the file.
+#[derive(Encode, Decode)]
+enum Stored {
+    Plain(Manifest),
+    Encrypted { store: StoreId, wrapped_keys: Vec<u8>, manifest: Vec<u8> },
+}
+
+/// What the file says.
+pub(super) struct Found {
+    pub manifest: Manifest,
+    pub format: Format,
+    pub cipher: Cipher,
+}
+
 pub(super) fn missing(dir: &Path) -> Damage {
     Damage::new(&dir.join(FILE_NAME), 0, "the file is missing")
 }
@@ -92,24 +107,37 @@ impl Manifest {
             .ok_or_else(|| missing(dir))?)
     }
 
-    pub fn read(file: &dyn File, dir: &Path) -> Result<(Self, Format)> {
+    pub fn read(file: &dyn File, dir: &Path, keys: &UserKeys) -> Result<Found> {
         let path = dir.join(FILE_NAME);
         let damage = |reason| Damage::new(&path, 0, reason);
         let bytes = file.read_all().at(&path)?;
         let found = KIND.any_version(&bytes).ok_or_else(|| damage("it does not match its checksum"))?;
-        let (manifest, format) = match found.version {
+        let (stored, format) = match found.version {
             FORMAT => (bytes::decode(found.value), Format::Present),
             migrate::disk::MANIFEST_VERSION => {
-                (bytes::decode(found.value).map(Self::of_earlier), Format::Earlier)
+                (bytes::decode(found.value).map(Self::of_earlier).map(Stored::Plain), Format::Earlier)
             }
             other => {
                 let reason = format!("it has format version {other}, which needs a later chatledger");
                 return Err(Error::unusable(dir, reason));
             }
         };
-        let manifest = manifest.ok_or_else(|| damage("it cannot be decoded"))?;
+        let root = dir.parent().unwrap_or(dir).display();
+        let (cipher, manifest) = match stored.ok_or_else(|| damage("it cannot be decoded"))? {
+            Stored::Plain(manifest) => (keys.unlock(root, manifest.store.0, None)?, manifest),
+            Stored::Encrypted { store, wrapped_keys, manifest } => {
+                let cipher = keys.unlock(root, store.0, Some(&wrapped_keys))?;
+                let manifest = cipher.decrypt(Purpose::Manifest, &wrapped_keys, manifest);
+                (
+                    cipher,
+                    manifest
+                        .and_then(|it| bytes::decode(&it))
+                        .ok_or_else(|| damage("it is not authentic"))?,
+                )
+            }
+        };
         if manifest.is_well_formed() {
-            Ok((manifest, format))
+            Ok(Found { manifest, format, cipher })
         } else {
             Err(damage("it contradicts itself").into())
         }
@@ -153,10 +181,17 @@ impl Manifest {
     }
 
     /// Puts this manifest in place. It is durable once the directory has been synced.
-    pub fn replace(&self, fs: &dyn Fs, dir: &Path) -> Result<()> {
+    pub fn replace(&self, fs: &dyn Fs, dir: &Path, cipher: &Cipher) -> Result<()> {
         assert!(self.is_well_formed(), "a manifest that could not be read back: {self:?}");
+        let stored = match cipher.wrapped_keys() {
+            None => Stored::Plain(self.clone()),
+            Some(keys) => {
+                let manifest = cipher.encrypt(Purpose::Manifest, keys, bytes::encode(self)).into_owned();
+                Stored::Encrypted { store: self.store, wrapped_keys: keys.into(), manifest }
+            }
+        };
         let draft = dir.join(DRAFT_NAME);
-        fs.write_synced(&draft, &KIND.wrap(self)).at(&draft)?;
+        fs.write_synced(&draft, &KIND.wrap(&stored)).at(&draft)?;
         fs.rename(&draft, &dir.join(FILE_NAME)).at(&draft)
     }
 

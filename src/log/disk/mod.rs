@@ -18,6 +18,7 @@
 //! | [`delta`] | telling what has committed since a moment, and whether the log was restored meanwhile |
 //! | [`maintenance`] | sealing, merging and migrating |
 //! | [`freeing`], [`amend`] | taking out what was erased, deleted or redacted |
+//! | [`keys`] | changing an encrypted store's keys |
 //!
 //! A thread takes locks in this order: `maintenance.lock`, the writer's state, `write.lock`, the reader's `loading`,
 //! the index, a cache.
@@ -33,6 +34,7 @@ mod frame;
 mod freeing;
 mod index;
 mod job;
+mod keys;
 mod layout;
 mod log;
 mod maintenance;

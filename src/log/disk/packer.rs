@@ -8,12 +8,14 @@ use std::io;
 use std::sync::Arc;
 use std::thread;
 
+use bincode::Encode;
 use parking_lot::Mutex;
 use sha2::{Digest as _, Sha256};
 
 use super::entry::{Blob, Block, Entry, Extent};
 use super::sealer::{Appender, Pager};
 use super::segment::Segment;
+use crate::encryption::Purpose;
 use crate::error::{At, Result};
 use crate::log::block::{Encoded, Encoder, Level, gains_by_growing};
 use crate::log::{Link, Stamp};
@@ -186,7 +188,7 @@ impl Output<'_, '_> {
     ) -> Result<()> {
         let Encoded { codec, body, blobs } = encoded.at(&self.out.segment.path)?;
         let blobs = blobs.iter().map(|text| self.write_blob(text, encoder)).collect::<Result<_>>()?;
-        let body = self.out.put(&body)?;
+        let body = self.put(codec.purpose(), lines.end, body)?;
         let &Gathered { end, first_stamp, last_stamp, .. } = lines;
         let text_bytes = lines.text.len() as u64;
         self.blocks.push(Block { end, first_stamp, last_stamp, codec, text_bytes, body, blobs });
@@ -205,10 +207,31 @@ impl Output<'_, '_> {
             return Ok(());
         }
         let blobs = block.blobs.iter().map(|blob| self.copy_blob(segment, blob)).collect::<Result<_>>()?;
-        let copy = self.out.put(&segment.read_raw(block.body)?)?;
-        // It keeps the old checksum, so that damage is not made to look sound.
-        self.blocks.push(Block { body: Extent { crc: block.body.crc, ..copy }, blobs, ..*block });
+        let (body, _) = self.copy_unit(segment, block.body, block.codec.purpose(), block.end)?;
+        self.blocks.push(Block { body, blobs, ..*block });
         Ok(())
+    }
+
+    fn put(&mut self, purpose: Purpose, place: impl Encode, bytes: Vec<u8>) -> Result<Extent> {
+        let segment = self.out.segment;
+        self.out.put(&segment.cipher.encrypt(purpose, place, bytes))
+    }
+
+    /// Copies stored bytes, moves them to the newest key if they are under another, and says whether they are sound.
+    fn copy_unit(
+        &mut self,
+        segment: &Segment,
+        extent: Extent,
+        purpose: Purpose,
+        place: impl Encode + Copy,
+    ) -> Result<(Extent, bool)> {
+        let stored = segment.read_raw(extent)?;
+        if let Some(renewed) = self.out.segment.cipher.renew(purpose, place, &stored) {
+            return Ok((self.out.put(&renewed)?, true));
+        }
+        let copy = self.out.put(&stored)?;
+        // It keeps the old checksum, so that damage is not made to look sound.
+        Ok((Extent { crc: extent.crc, ..copy }, copy.crc == extent.crc))
     }
 
     fn list(&mut self, entry: &Entry, end: Link) -> Result<()> {
@@ -223,19 +246,19 @@ impl Output<'_, '_> {
         if let Some(&body) = self.blobs.get(&blob.sha256) {
             return Ok(Blob { body, ..*blob });
         }
-        let copy = self.out.put(&segment.read_raw(blob.body)?)?;
+        let (body, is_sound) = self.copy_unit(segment, blob.body, Purpose::Blob, blob.sha256)?;
         // A damaged copy must not stand in for a sound one.
-        if copy.crc == blob.body.crc {
-            self.blobs.insert(blob.sha256, copy);
+        if is_sound {
+            self.blobs.insert(blob.sha256, body);
         }
-        Ok(Blob { body: Extent { crc: blob.body.crc, ..copy }, ..*blob })
+        Ok(Blob { body, ..*blob })
     }
 
     fn write_blob(&mut self, text: &[u8], encoder: &mut Encoder) -> Result<Blob> {
         let sha256 = Sha256::digest(text).into();
         let body = match self.blobs.get(&sha256) {
             Some(body) => *body,
-            None => self.out.put(&encoder.compress(text).at(&self.out.segment.path)?)?,
+            None => self.put(Purpose::Blob, sha256, encoder.compress(text).at(&self.out.segment.path)?)?,
         };
         self.blobs.insert(sha256, body);
         Ok(Blob { sha256, text_bytes: text.len() as u64, body })

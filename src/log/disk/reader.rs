@@ -31,7 +31,7 @@ use super::active::{Active, Beyond, Change, End, Tail};
 use super::directory::{Directory, Revisions, WRITE_LOCK};
 use super::entry::Entry;
 use super::index::{Index, Loaded};
-use super::manifest::{ActiveFile, Format, Manifest, SealedFile};
+use super::manifest::{ActiveFile, Format, Found, Manifest, SealedFile};
 use super::merge::Located;
 use super::sealed::{CacheKey, PageCache, Sealed};
 use super::segment::{Name, Segment};
@@ -309,10 +309,12 @@ impl Reader {
         let manifest_file = Manifest::open(&*self.dir.fs, &self.dir.path)?;
         // With no lock, it may already be a later manifest than the one that was looked at.
         revisions.manifest = manifest_file.revision().at(&self.dir.path)?;
-        let (manifest, format) = Manifest::read(&*manifest_file, &self.dir.path)?;
+        let Found { manifest, format, cipher } =
+            Manifest::read(&*manifest_file, &self.dir.path, &self.settings.keys)?;
         if manifest.store != self.dir.store {
             return Err(Error::unusable(&self.dir.path, "another store has taken its place; open it again"));
         }
+        self.dir.set_cipher(cipher.clone());
 
         let sealed =
             manifest.sealed.iter().map(|listed| self.open_sealed(*listed, format)).collect::<Result<_>>()?;
@@ -326,7 +328,13 @@ impl Reader {
             }
             updates.push(update);
         }
-        self.install(manifest, format, Loaded { revisions, _manifest_file: manifest_file }, sealed, updates);
+        self.install(
+            manifest,
+            format,
+            Loaded { revisions, cipher, _manifest_file: manifest_file },
+            sealed,
+            updates,
+        );
         Ok(Load::Done)
     }
 

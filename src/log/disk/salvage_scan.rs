@@ -12,9 +12,11 @@ use super::active::{self, FIRST_FRAME_OFFSET};
 use super::directory::Directory;
 use super::entry::{Block, Entry};
 use super::frame::{self, Frame, FrameReader};
-use super::manifest::{Format, Manifest};
+use super::keys::read_spare;
+use super::manifest::{Format, Found, Manifest};
 use super::sealed::Sealed;
 use super::segment::{HEADER_BYTES, Name, Segment};
+use super::settings::Settings;
 use super::watermark::Bounds;
 use super::{aside, layout};
 use crate::error::{At, Damage, Error, Result};
@@ -51,30 +53,35 @@ impl FoundBlock {
 }
 
 impl SalvageScan {
-    pub fn run(fs: Arc<dyn Fs>, root: &Path) -> Result<Self> {
+    pub fn run(root: &Path, Settings { fs, keys, .. }: Settings) -> Result<Self> {
         if !layout::holds_log(&*fs, root)? {
             return Err(Error::NoStore(root.display().to_string()));
         }
         let path = layout::log_dir(root);
         let mut scan = Self::default();
-        let manifest = Manifest::open(&*fs, &path).and_then(|file| Manifest::read(&*file, &path));
-        let (manifest, format) = scan.unless_damaged(manifest)?.unzip();
+        let manifest = Manifest::open(&*fs, &path).and_then(|file| Manifest::read(&*file, &path, &keys));
+        let manifest = scan.unless_damaged(manifest)?;
 
         let found =
             BTreeSet::from_iter(fs.list(&path).at(&path)?.iter().filter_map(|name| Name::parse(name)));
         let mut listed = BTreeSet::new();
-        let store = match &manifest {
-            Some(manifest) => {
-                listed.extend(manifest.sealed.iter().map(|file| Name::Sealed(file.number)));
-                listed.extend(manifest.active.iter().map(|file| Name::Active(file.number)));
-                Some(manifest.store)
-            }
-            None => store_in_headers(&*fs, &path, &found)?,
+        let (store, cipher) = if let Some(Found { manifest, cipher, .. }) = &manifest {
+            listed.extend(manifest.sealed.iter().map(|file| Name::Sealed(file.number)));
+            listed.extend(manifest.active.iter().map(|file| Name::Active(file.number)));
+            (manifest.store, cipher.clone())
+        } else if let Some((store, wrapped)) = read_spare(&*fs, &path)? {
+            (store, keys.unlock(root.display(), store.0, Some(&wrapped))?)
+        } else if let Some(store) = store_in_headers(&*fs, &path, &found)? {
+            let is_lost =
+                |_| Damage::new(&path, None, "it has no sound copy of its keys, if it is encrypted at all");
+            (store, keys.unlock(root.display(), store.0, None).map_err(is_lost)?)
+        } else {
+            // No frame can be recognized without its store's ID.
+            return Ok(scan);
         };
-        // No frame can be recognized without its store's ID.
-        let Some(store) = store else { return Ok(scan) };
+        let (manifest, format) = manifest.map(|found| (found.manifest, found.format)).unzip();
 
-        let dir = Directory::new(fs, path, store);
+        let dir = Directory::new(fs, path, store, cipher);
         let search = |scan: &mut Self, name| {
             let searched = match name {
                 Name::Active(_) => scan.search_active(&dir, name, manifest.as_ref()),
@@ -165,6 +172,8 @@ impl SalvageScan {
             return Ok(false);
         }
         self.damage.push(segment.damage(range.start, "a commit is unreadable"));
+        // Whatever can be read without the key is none of an encrypted store's.
+        let bytes = if segment.cipher.is_plain() { bytes } else { Vec::new() };
         for event in bytes.split(|byte| *byte == b'\n').filter_map(aside::event_in) {
             self.loose_lines
                 .entry(event.conversation_id().clone())
@@ -200,10 +209,11 @@ impl SalvageScan {
 /// The first frame from an offset on whose table lists entries, and where it begins.
 fn next_frame(frames: &mut FrameReader<'_>, mut from: u64) -> Result<Option<(u64, Frame<Vec<Entry>>)>> {
     while let Some(offset) = frames.find(from)? {
-        if let Some(frame) = frames.at(offset)? {
-            return Ok(Some((offset, frame)));
+        match frames.at(offset) {
+            Ok(Some(frame)) => return Ok(Some((offset, frame))),
+            Ok(None) | Err(Error::Damaged(_)) => from = offset + 1,
+            Err(error) => return Err(error),
         }
-        from = offset + 1;
     }
     Ok(None)
 }

@@ -8,6 +8,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use bincode::{Decode, Encode};
 
 use super::entry::{Block, Extent};
+use crate::encryption::{Cipher, Purpose};
 use crate::error::{At, Damage, Error, Result};
 use crate::event::ConversationId;
 use crate::fs::{File, Fs, Open, Revision, unless};
@@ -82,14 +83,22 @@ pub(super) struct Segment {
     pub file: Box<dyn File>,
     /// What the file must begin with.
     pub header: Vec<u8>,
-    /// As of when it was opened.
+    /// Both as of when it was opened.
+    pub cipher: Cipher,
     pub revision: Revision,
     /// Stands for it in caches. Its name would not do: a restored log may have other bytes under the same name.
     pub cache_key: u64,
 }
 
 impl Segment {
-    pub fn open(fs: &dyn Fs, dir: &Path, store: StoreId, name: Name, mode: Open) -> Result<Self> {
+    pub fn open(
+        fs: &dyn Fs,
+        dir: &Path,
+        store: StoreId,
+        cipher: Cipher,
+        name: Name,
+        mode: Open,
+    ) -> Result<Self> {
         static NEXT_CACHE_KEY: AtomicU64 = AtomicU64::new(0);
         let path = dir.join(name.to_string());
         let Some(file) = unless(ErrorKind::NotFound, fs.open(&path, mode)).at(&path)? else {
@@ -97,7 +106,7 @@ impl Segment {
         };
         let revision = file.revision().at(&path)?;
         let cache_key = NEXT_CACHE_KEY.fetch_add(1, Ordering::Relaxed);
-        Ok(Self { name, path, file, header: name.header(store), revision, cache_key })
+        Ok(Self { name, path, file, header: name.header(store), cipher, revision, cache_key })
     }
 
     pub fn check_header(&self) -> Result<()> {
@@ -132,12 +141,17 @@ impl Segment {
         Err(self.damage(extent.offset, "the file ends inside a block").into())
     }
 
-    fn read_checked(&self, extent: Extent) -> Result<Vec<u8>> {
+    pub fn read_checked(&self, extent: Extent) -> Result<Vec<u8>> {
         let bytes = self.read_raw(extent)?;
         if bytes::crc(&bytes) != extent.crc {
             return Err(self.damage(extent.offset, "a block does not match its checksum").into());
         }
         Ok(bytes)
+    }
+
+    fn read_unit(&self, extent: Extent, purpose: Purpose, place: impl Encode) -> Result<Vec<u8>> {
+        let bytes = self.cipher.decrypt(purpose, place, self.read_checked(extent)?);
+        Ok(bytes.ok_or_else(|| self.damage(extent.offset, "a block is not authentic"))?.into_owned())
     }
 
     /// A block's lines, as text.
@@ -152,10 +166,10 @@ impl Segment {
         let undecodable = || self.damage(block.body.offset, "a block cannot be decoded");
         let mut blobs = Vec::new();
         for blob in &block.blobs {
-            let stored = self.read_checked(blob.body)?;
+            let stored = self.read_unit(blob.body, Purpose::Blob, blob.sha256)?;
             blobs.push(block::decompress(&stored, blob.text_bytes).ok_or_else(undecodable)?);
         }
-        let body = self.read_checked(block.body)?;
+        let body = self.read_unit(block.body, Purpose::Block, block.end)?;
         Ok(block::decode(block.codec, body, &blobs, block.text_bytes).ok_or_else(undecodable)?)
     }
 

@@ -3,12 +3,14 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use crate::encryption::UserKeys;
 use crate::fs::Fs;
 use crate::log::{Progress, Warn};
 
 #[derive(Clone)]
 pub(crate) struct Settings {
     pub fs: Arc<dyn Fs>,
+    pub keys: UserKeys,
     pub create: bool,
     pub read_only: bool,
     /// The open segment is frozen once it has reached this size.

@@ -1,8 +1,11 @@
 //! Compare-and-append, under the one write lock that all conversations share.
 
+use std::borrow::Cow;
+
 use super::entry::{Block, Entry, Extent};
 use super::survey;
 use super::writer::WriteGuard;
+use crate::encryption::Cipher;
 use crate::error::{Error, Result};
 use crate::event::{ConversationId, Timestamp};
 use crate::log::block::Codec;
@@ -120,8 +123,8 @@ impl<'a> DiskTransaction<'a> {
         }
         self.make_room()?;
         let last_commit = self.guard.reader.index().last_commit();
-        let bodies: Vec<_> = additions.iter().map(|addition| addition.append.text()).collect();
-        self.guard.commit(table(additions, last_commit), &bodies)?;
+        let (table, bodies) = frame(additions, last_commit, &self.guard.reader.dir.cipher());
+        self.guard.commit(table, &bodies)?;
         Ok(Vec::new())
     }
 }
@@ -137,10 +140,15 @@ impl Transaction for DiskTransaction<'_> {
     }
 }
 
-/// The table of a frame whose body is the text of these additions, one after the other.
-fn table(additions: Vec<Addition<'_>>, last_commit: Commit) -> Vec<Entry> {
+/// The table of a frame that holds these additions, and the bodies of its blocks.
+fn frame<'a>(
+    additions: Vec<Addition<'a>>,
+    last_commit: Commit,
+    cipher: &Cipher,
+) -> (Vec<Entry>, Vec<Cow<'a, [u8]>>) {
     let recorded_at = Timestamp::now();
     let mut entries = Vec::with_capacity(additions.len());
+    let mut bodies = Vec::with_capacity(additions.len());
     let mut offset = 0;
     for (commit, Addition { append, start, line_bytes, former_parent, quiet_since }) in
         (last_commit.0 + 1..).zip(additions)
@@ -151,14 +159,16 @@ fn table(additions: Vec<Addition<'_>>, last_commit: Commit) -> Vec<Entry> {
             blocks.push(Block::gap(append.start, stamp));
         }
         for Piece { text, end } in append.pieces(PLAIN_BLOCK_BYTES) {
-            let body = Extent::of(text.as_bytes(), offset);
+            let stored = cipher.encrypt(Codec::Plain.purpose(), end, text.as_bytes());
+            let body = Extent::of(&stored, offset);
+            bodies.push(stored);
             offset += body.len;
             blocks.push(Block {
                 end,
                 first_stamp: stamp,
                 last_stamp: stamp,
                 codec: Codec::Plain,
-                text_bytes: body.len,
+                text_bytes: text.len() as u64,
                 body,
                 blobs: Vec::new(),
             });
@@ -175,5 +185,5 @@ fn table(additions: Vec<Addition<'_>>, last_commit: Commit) -> Vec<Entry> {
             blocks,
         });
     }
-    entries
+    (entries, bodies)
 }

@@ -13,6 +13,7 @@
 //! with the data lost. What it was for is cut off, or written anew. So no failure outlasts its cause, and none makes the
 //! store refuse later writes.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
 use parking_lot::{Mutex, MutexGuard};
@@ -26,6 +27,7 @@ use super::manifest::{ActiveFile, Format, Manifest};
 use super::reader::Reader;
 use super::segment::{Name, Segment};
 use super::watermark::{self, Watermark, WatermarkWriter};
+use crate::encryption::Cipher;
 use crate::error::{At, Error, Result};
 use crate::fs::lock::Held;
 use crate::fs::{Access, Open, Revision};
@@ -216,12 +218,22 @@ impl WriteGuard<'_> {
 
     /// As [`publish`](Self::publish), for a change that leaves no segment of an earlier format in the manifest.
     pub fn publish_migration(&mut self, change: impl FnOnce(&mut Manifest)) -> Result<()> {
-        let dir = &self.reader.dir;
         let mut manifest = self.reader.index().manifest.clone();
         change(&mut manifest);
+        self.replace_manifest(&manifest, &self.reader.dir.cipher())
+    }
+
+    /// As [`publish`](Self::publish), for a change of the keys alone.
+    pub fn publish_keys(&mut self, cipher: &Cipher) -> Result<()> {
+        let manifest = self.reader.index().manifest.clone();
+        self.replace_manifest(&manifest, cipher)
+    }
+
+    fn replace_manifest(&mut self, manifest: &Manifest, cipher: &Cipher) -> Result<()> {
+        let dir = &self.reader.dir;
         // Files are opened by name, so this keeps the old log's manifest out of a directory that has taken its place.
         self.check_in_place()?;
-        manifest.replace(&*dir.fs, &dir.path)?;
+        manifest.replace(&*dir.fs, &dir.path, cipher)?;
         self.state.has_failed_to_sync_manifest = false;
         self.catch_up(dir.revisions()?)
     }
@@ -270,20 +282,17 @@ impl WriteGuard<'_> {
     pub fn cut_torn_write(&mut self) -> Result<()> {
         let Some(end @ End { beyond: Beyond::TornWrite, .. }) = self.end() else { return Ok(()) };
         let segment = self.writable_segment()?;
-        let mut torn = segment.read_up_to(end.offset, segment.len()?.saturating_sub(end.offset))?;
-        torn.truncate(torn.iter().rposition(|byte| *byte != 0).map_or(0, |last| last + 1));
+        let torn = active::remains(&segment, end.offset)?;
 
         let mut aside = AsideFile::new(&self.reader.dir, &format!("{}.{}", segment.name, end.offset));
         let fate = match aside.write(&torn).and_then(|()| aside.sync()) {
-            Ok(()) => format!("kept in {}", aside.path().display()),
+            Ok(()) if torn.is_empty() => "none of it could be read".into(),
+            Ok(()) => format!("{} bytes were kept in {}", torn.len(), aside.path().display()),
             Err(error) => format!("not kept ({error})"),
         };
         self.cut(&segment, end.offset)?;
         self.reader.extend_open_segment(Tail::after(End { beyond: Beyond::Zeros, ..end }));
-        (self.reader.settings.warn)(&format!(
-            "an interrupted write of {} bytes was removed, and {fate}",
-            torn.len()
-        ));
+        (self.reader.settings.warn)(&format!("an interrupted write was removed, and {fate}"));
         Ok(())
     }
 
@@ -294,7 +303,7 @@ impl WriteGuard<'_> {
     }
 
     /// Adds one frame to the open segment, durably. The extents in `entries` count from the start of `bodies`.
-    pub fn commit(&mut self, entries: Vec<Entry>, bodies: &[&str]) -> Result<()> {
+    pub fn commit(&mut self, entries: Vec<Entry>, bodies: &[Cow<'_, [u8]>]) -> Result<()> {
         self.cut_torn_write()?;
         let segment = self.writable_segment()?;
         let Some(End { offset, is_vouched: true, beyond: Beyond::Zeros, .. }) = self.end() else {
@@ -304,7 +313,7 @@ impl WriteGuard<'_> {
         let mut frame = frame::begin(&segment, offset, &entries, body_bytes);
         let entries = active::place(entries, offset + frame.len() as u64);
         for body in bodies {
-            frame.extend_from_slice(body.as_bytes());
+            frame.extend_from_slice(body);
         }
 
         self.state.committed_bytes += frame.len() as u64;

@@ -72,5 +72,5 @@ alter table $.listings add commit bigint not null, add active_at bigint not null
 create index listings_by_activity on $.listings (active_at, commit);
 
 -- The key comes first: logical replication refuses to update a table that has none.
-alter table $.store add primary key (id);
+alter table $.store add primary key (id), add keys bytea;
 update $.store set version = 3;

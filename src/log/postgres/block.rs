@@ -5,12 +5,14 @@
 //! ```
 //!
 //! The header has the heads at both ends, so a block can be read and checked without its neighbours. The checksum also
-//! covers the row's conversation and positions, so a body that was moved to another row is damage too.
+//! covers the row's conversation and positions, so a body that was moved to another row is damage too. In an
+//! encrypted store all of that is one unit, for the same place.
 
 use bincode::{Decode, Encode};
 use tokio_postgres::Row;
 
 use super::rows::{self, bigint};
+use crate::encryption::{Cipher, Purpose};
 use crate::event::{Head, Position};
 use crate::log::block::{self, Codec, Encoded, Encoder, Level};
 use crate::log::{Link, bytes};
@@ -32,6 +34,7 @@ pub(super) struct Block {
     pub last: Position,
     /// The transaction that committed its last line. `None` is the one that inserts it.
     pub xid: Option<i64>,
+    /// In an encrypted store it is rounded up, as the body is.
     pub line_bytes: u64,
     pub body: Vec<u8>,
 }
@@ -52,9 +55,9 @@ struct BlobSize {
 }
 
 impl Block {
-    pub fn loose(conversation: &str, stretch: &Stretch<&str>) -> Self {
+    pub fn loose(conversation: &str, stretch: &Stretch<&str>, cipher: &Cipher) -> Self {
         let level = (stretch.text.len() >= LEAST_COMPRESSED_BYTES).then_some(Level::Quick);
-        Self::encode(conversation, stretch, None, level)
+        Self::encode(conversation, stretch, None, level, cipher)
     }
 
     /// With no level, or if zstd gets no memory, the text is stored as it is.
@@ -63,6 +66,7 @@ impl Block {
         stretch: &Stretch<&str>,
         xid: Option<i64>,
         level: Option<Level>,
+        cipher: &Cipher,
     ) -> Self {
         let &Stretch { start, end, text } = stretch;
         let line_bytes = text.len() as u64;
@@ -77,18 +81,21 @@ impl Block {
             first: start.position.next(),
             last: end.position,
             xid,
-            line_bytes,
+            line_bytes: cipher.padded_bytes(line_bytes),
             body: Vec::with_capacity(header.len() + stored.len() + size_of::<u32>()),
         };
         block.body.extend_from_slice(&header);
         block.body.extend_from_slice(stored);
         block.body.extend(block.checksum(&block.body).to_le_bytes());
+        let body = std::mem::take(&mut block.body);
+        block.body = cipher.encrypt(codec.purpose(), block.place(), body).into_owned();
         block
     }
 
     /// `None` if it is damaged.
-    pub fn decode(&self) -> Option<Stretch> {
-        let (mut rest, checksum) = self.body.split_last_chunk()?;
+    pub fn decode(&self, cipher: &Cipher) -> Option<Stretch> {
+        let body = cipher.decrypt(Purpose::Block, self.place(), self.body.as_slice())?;
+        let (mut rest, checksum) = body.split_last_chunk()?;
         if self.checksum(rest) != u32::from_le_bytes(*checksum) {
             return None;
         }
@@ -106,6 +113,10 @@ impl Block {
             end: Link { position: self.last, head: header.end },
             text: String::from_utf8(text).ok()?,
         })
+    }
+
+    fn place(&self) -> (&str, Position, Position) {
+        (&self.conversation, self.first, self.last)
     }
 
     fn checksum(&self, content: &[u8]) -> u32 {
@@ -175,6 +186,10 @@ mod tests {
         Stretch { start, end: text.lines().fold(start, Link::after), text }
     }
 
+    fn loose(stretch: &Stretch<&str>) -> Block {
+        Block::loose("c", stretch, &Cipher::default())
+    }
+
     #[test]
     fn each_kind_of_text_comes_back_with_both_its_links() {
         let mut rng = fastrand::Rng::with_seed(1);
@@ -183,22 +198,22 @@ mod tests {
         let images = format!("[\"{}\",\"{}\"]\n", word(40_000), word(50_000));
         for text in ["{}\n", &deltas, &images] {
             let written = stretch(text);
-            let read = Block::loose("c", &written).decode().unwrap();
+            let read = loose(&written).decode(&Cipher::default()).unwrap();
             assert_eq!((read.start, read.end, read.text.as_str()), (written.start, written.end, text));
         }
-        assert!(Block::loose("c", &stretch(&deltas)).body.len() < deltas.len() / 10);
+        assert!(loose(&stretch(&deltas)).body.len() < deltas.len() / 10);
     }
 
     #[test]
     fn a_body_that_is_changed_cut_or_moved_is_damage() {
-        let block = || Block::loose("c", &stretch("{\"text\":\"Hi\"}\n"));
+        let block = || loose(&stretch("{\"text\":\"Hi\"}\n"));
         for offset in 0..block().body.len() {
             let [mut changed, mut cut] = [block(), block()];
             changed.body[offset] ^= 1;
             cut.body.truncate(offset);
-            assert!(changed.decode().is_none() && cut.decode().is_none());
+            assert!(changed.decode(&Cipher::default()).is_none() && cut.decode(&Cipher::default()).is_none());
         }
-        assert!(Block { conversation: "d".into(), ..block() }.decode().is_none());
-        assert!(Block { first: 3.into(), last: 3.into(), ..block() }.decode().is_none());
+        assert!(Block { conversation: "d".into(), ..block() }.decode(&Cipher::default()).is_none());
+        assert!(Block { first: 3.into(), last: 3.into(), ..block() }.decode(&Cipher::default()).is_none());
     }
 }

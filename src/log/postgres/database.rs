@@ -17,8 +17,10 @@ use tokio_postgres::error::{Severity, SqlState};
 
 use super::connect::{Connector, describe};
 use super::connection::{Connection, Outcome, millis};
+use super::keys;
 use super::parameter::Parameters;
 use super::pool::{Pool, Pooled};
+use crate::encryption::{Cipher, UserKeys};
 use crate::error::{Error, Result};
 
 /// How much an exchange asks of the server, which sets its deadline.
@@ -58,6 +60,9 @@ pub(super) struct Database {
     pub place: String,
     connector: Connector,
     pub lock_timeout: Duration,
+    pub user_keys: UserKeys,
+    /// That of the keys as they were last read.
+    cipher: Mutex<Cipher>,
     pool: Arc<Pool>,
     /// The connection of the last commit's transaction, while it lasts, and the thread that began it.
     transaction: Mutex<Option<(ThreadId, Weak<Pooled>)>>,
@@ -90,11 +95,27 @@ impl Statements<'_> {
 
 impl Database {
     /// This does not connect yet. `lock_timeout` also limits the wait when all connections are in use.
-    pub fn new(connection_string: &str, lock_timeout: Duration) -> Result<Self> {
+    pub fn new(connection_string: &str, lock_timeout: Duration, user_keys: UserKeys) -> Result<Self> {
         let connector = Connector::new(connection_string)
             .map_err(|reason| Error::Unusable { place: "the connection string".into(), reason })?;
         let place = connector.place();
-        Ok(Self { place, connector, lock_timeout, pool: Arc::default(), transaction: Mutex::default() })
+        Ok(Self {
+            place,
+            connector,
+            lock_timeout,
+            user_keys,
+            cipher: Mutex::default(),
+            pool: Arc::default(),
+            transaction: Mutex::default(),
+        })
+    }
+
+    pub fn cipher(&self) -> Cipher {
+        self.cipher.lock().clone()
+    }
+
+    pub fn set_cipher(&self, cipher: Cipher) {
+        *self.cipher.lock() = cipher;
     }
 
     pub fn schema(&self) -> &str {
@@ -206,7 +227,7 @@ impl Database {
         })
     }
 
-    fn anywhere<T>(&self, work: impl FnOnce(Statements<'_>) -> Result<T>) -> Result<T> {
+    pub fn anywhere<T>(&self, work: impl FnOnce(Statements<'_>) -> Result<T>) -> Result<T> {
         match self.transaction_of_this_thread() {
             // After a failure the server has given that transaction up, and its owner must begin another.
             Some(connection) => work(self.on(&connection)).inspect_err(|_| connection.spoil()),
@@ -220,6 +241,11 @@ impl Database {
                 || failure.is(&SqlState::T_R_DEADLOCK_DETECTED) =>
             {
                 Error::Busy(format!("a lock in {}", self.place))
+            }
+            Failure::Server(error)
+                if error.as_db_error().and_then(|it| it.constraint()) == Some(keys::CONSTRAINT) =>
+            {
+                Error::WrongKey(format!("the store at {} has been given another key", self.place))
             }
             Failure::Server(error) => self.io_error(ErrorKind::Other, describe(error)),
             Failure::Local(error) => self.io_error(error.kind(), error.to_string()),

@@ -1,6 +1,7 @@
 //! Joins consecutive lines into packed blocks.
 
 use super::block::{Block, Stretch};
+use crate::encryption::Cipher;
 use crate::log::block::{Level, gains_by_growing};
 
 /// A block takes lines until it has this many bytes of them: about 350 deltas. That is a quarter of a block on disk,
@@ -9,6 +10,7 @@ pub(super) const FULL_BLOCK_BYTES: usize = 128 << 10;
 
 pub(super) struct Gatherer {
     level: Level,
+    cipher: Cipher,
     open: Option<OpenBlock>,
     blocks: Vec<Block>,
 }
@@ -20,8 +22,8 @@ struct OpenBlock {
 }
 
 impl Gatherer {
-    pub fn new(level: Level) -> Self {
-        Self { level, open: None, blocks: Vec::new() }
+    pub fn new(level: Level, cipher: &Cipher) -> Self {
+        Self { level, cipher: cipher.clone(), open: None, blocks: Vec::new() }
     }
 
     /// Lines that do not continue the last ones begin a block. So a gap stays a gap, and a broken chain stays broken.
@@ -45,19 +47,25 @@ impl Gatherer {
     }
 
     /// Adds a block's lines. One that is damaged is kept as it is, for `verify` to name.
-    pub fn push_block(&mut self, block: Block) {
-        match block.decode() {
+    pub fn push_block(&mut self, mut block: Block) {
+        match block.decode(&self.cipher) {
             Some(Stretch { start, end, text }) => {
                 self.push(&block.conversation, Stretch { start, end, text: &text }, block.xid);
             }
-            None => self.blocks.push(block),
+            None => {
+                // The table admits only the number of the newest key.
+                if let (Some(first), Some(number)) = (block.body.first_mut(), self.cipher.key_number()) {
+                    *first = number;
+                }
+                self.blocks.push(block);
+            }
         }
     }
 
     fn close(&mut self) {
         if let Some(OpenBlock { conversation, lines: Stretch { start, end, text }, xid }) = self.open.take() {
             let lines = Stretch { start, end, text: text.as_str() };
-            self.blocks.push(Block::encode(&conversation, &lines, xid, Some(self.level)));
+            self.blocks.push(Block::encode(&conversation, &lines, xid, Some(self.level), &self.cipher));
         }
     }
 

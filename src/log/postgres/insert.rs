@@ -4,6 +4,7 @@ use super::block::{Block, Columns, Stretch};
 use super::connection::{Connection, Outcome};
 use super::database::Effort;
 use super::gather::{FULL_BLOCK_BYTES, Gatherer};
+use crate::encryption::Cipher;
 use crate::log::block::Level;
 use crate::log::{Append, Link};
 
@@ -36,10 +37,10 @@ pub(super) struct NewBlocks {
 }
 
 impl NewBlocks {
-    pub fn of(appends: &[Append]) -> Self {
+    pub fn of(appends: &[Append], cipher: &Cipher) -> Self {
         let is_bulk = appends.iter().map(|append| append.text().len()).sum::<usize>() >= LEAST_BULK_BYTES;
         let mut loose = Vec::new();
-        let mut packed = Gatherer::new(Level::Quick);
+        let mut packed = Gatherer::new(Level::Quick, cipher);
         for append in appends.iter().filter(|append| !append.is_empty()) {
             let conversation = append.conversation.as_str();
             let mut start = append.start;
@@ -50,7 +51,7 @@ impl NewBlocks {
                 }
             } else {
                 let lines = Stretch { start, end: append.end(), text: append.text() };
-                loose.push(Block::loose(conversation, &lines));
+                loose.push(Block::loose(conversation, &lines, cipher));
             }
         }
         Self { loose, packed: packed.finish() }

@@ -18,6 +18,7 @@ use super::block::{Block, Stretch};
 use super::database::{Database, Effort, Statements};
 use super::gather::Gatherer;
 use super::{Settings, rewrite, rows};
+use crate::encryption::Cipher;
 use crate::error::{Error, Result};
 use crate::event::{Head, Position};
 use crate::log::Link;
@@ -96,7 +97,7 @@ fn count_lines(statements: Statements<'_>) -> Result<(u64, u64)> {
 /// Copies some lines, and counts them.
 fn copy_next(statements: Statements<'_>) -> Result<u64> {
     let rows = statements.query(Effort::Bulk, NEXT_ROWS, &[])?;
-    let mut gatherer = Gatherer::new(Level::Usual);
+    let mut gatherer = Gatherer::new(Level::Usual, &Cipher::default());
     let mut previous_head = None;
     for row in &rows {
         let line =

@@ -16,6 +16,7 @@
 //! |---|---|
 //! | Committing | [`transaction`], with its short way [`extend`] |
 //! | A block's bytes | [`block`] |
+//! | Changing an encrypted store's keys | [`keys`] |
 //! | Packing and removing lines | [`rewrite`], and then [`pack`] and [`removal`] |
 //! | What has committed since some moment | [`snapshot`], and then [`delta`] |
 
@@ -28,6 +29,7 @@ mod delta;
 mod extend;
 mod gather;
 mod insert;
+mod keys;
 mod migration;
 mod pack;
 mod packer;
@@ -63,11 +65,13 @@ use super::{
     Commit, Delta, DeltaQuery, Lines, Link, Log, Moment, Progress, Removals, StoreId, Substitutes, Tip, Tips,
     Transaction, Visit, Wait, Warn, Watch,
 };
+use crate::encryption::{Cipher, EncryptionKey, UserKeys};
 use crate::error::{Damage, Error, Result};
 use crate::event::{ConversationId, Position};
 
 #[derive(Clone)]
 pub(crate) struct Settings {
+    pub keys: UserKeys,
     pub create: bool,
     pub read_only: bool,
     pub migrates_any_size: bool,
@@ -91,7 +95,8 @@ pub(crate) struct Postgres {
 
 impl Postgres {
     pub fn connect(connection_string: &str, settings: Settings) -> Result<Self> {
-        let database = Arc::new(Database::new(connection_string, settings.lock_timeout)?);
+        let database =
+            Arc::new(Database::new(connection_string, settings.lock_timeout, settings.keys.clone())?);
         let id = schema::open(&database, &settings)?;
         let announcer = Announcer::new(&database, format!("chatledger_{id}"));
         let packer = Packer::new(&database, settings.warn.clone());
@@ -112,6 +117,11 @@ impl Postgres {
         parameters: Parameters<'_>,
     ) -> Result<Vec<Row>> {
         self.database.query_unprepared(effort, sql, parameters)
+    }
+
+    /// Whether the store's keys are others by now than these.
+    pub fn has_other_keys_than(&self, cipher: &Cipher) -> Result<bool> {
+        self.database.has_other_keys_than(cipher)
     }
 
     pub fn tip_of(&self, row: &Row) -> Result<(ConversationId, Tip)> {
@@ -160,6 +170,15 @@ impl Postgres {
 impl Log for Postgres {
     fn id(&self) -> StoreId {
         self.id
+    }
+
+    fn cipher(&self) -> Cipher {
+        self.database.cipher()
+    }
+
+    fn rekey(&self, key: &EncryptionKey) -> Result<()> {
+        self.refuse_if_read_only()?;
+        keys::rekey(&self.database, key)
     }
 
     fn reopen(&self) -> Result<Arc<dyn Log>> {
@@ -275,6 +294,9 @@ impl Log for Postgres {
     fn compact(&self, purged: Commit) -> Result<()> {
         self.reclaim(purged, Wait::Yes)?;
         pack::compact(&self.database, &self.settings.progress)?;
+        let cipher = self.database.anywhere(|statements| statements.current_cipher())?;
+        pack::renew(&self.database, &cipher)?;
+        keys::drop_older_keys(&self.database, &cipher)?;
         pack::vacuum_all(&self.database)
     }
 

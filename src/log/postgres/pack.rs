@@ -6,11 +6,11 @@
 use std::collections::HashSet;
 use std::ops::RangeInclusive;
 
-use super::block::Block;
 use super::database::{Database, Effort, Statements};
 use super::gather::{FULL_BLOCK_BYTES, Gatherer};
-use super::rewrite::{self, Ranges};
+use super::rewrite::{self, Ranges, Taken};
 use super::rows::{self, bigint};
+use crate::encryption::Cipher;
 use crate::error::Result;
 use crate::event::Position;
 use crate::log::block::Level;
@@ -51,6 +51,13 @@ const TAKE_LOOSE: &str = "
 const PACKED_PAGE: &str = "
     select conversation, first, last, line_bytes from $.packed_blocks
     where (conversation, last) > ($1, $2) order by conversation, last limit $3";
+
+/// The same of both tables, for blocks that begin with another key's number than `$4`.
+const UNDER_OLDER_KEYS: &str = "
+    select conversation, first, last, line_bytes from (select * from $.packed_blocks union all select * from $.loose_blocks) b
+    where (conversation, last) > ($1, $2) and substring(body for 1) not in ('', $4)
+      and first between 0 and last and line_bytes >= 0 and exists (select from $.conversations where id = b.conversation)
+    order by conversation, last limit $3";
 
 const TRY_TO_BE_THE_PACKER: &str = "select where pg_try_advisory_xact_lock(hashtext('chatledger packs $.'))";
 const BE_THE_PACKER: &str = "select pg_advisory_xact_lock(hashtext('chatledger packs $.'))";
@@ -130,7 +137,7 @@ pub(super) fn batches(mut runs: &[Run]) -> impl Iterator<Item = &[Run]> {
 /// Packs a batch of loose blocks. `false` means that another process is packing, and that it has done nothing.
 pub(super) fn pack(database: &Database, batch: &[Run], wait: Wait) -> Result<bool> {
     join(database, batch, wait, |statements, ranges, effort| {
-        rewrite::blocks_of(statements, ranges.query(statements, effort, TAKE_LOOSE)?)
+        Taken::of(statements, ranges.query(statements, effort, TAKE_LOOSE)?)
     })
 }
 
@@ -139,7 +146,7 @@ fn join(
     database: &Database,
     batch: &[Run],
     wait: Wait,
-    take: impl FnOnce(Statements<'_>, &Ranges, Effort) -> Result<Vec<Block>>,
+    take: impl FnOnce(Statements<'_>, &Ranges, Effort) -> Result<Taken>,
 ) -> Result<bool> {
     database.in_transaction(|statements| {
         let claim = if wait == Wait::Yes { BE_THE_PACKER } else { TRY_TO_BE_THE_PACKER };
@@ -153,8 +160,9 @@ fn join(
         for run in batch.iter().filter(|run| locked.contains(run.conversation.as_str())) {
             ranges.push(&run.conversation, &run.lines);
         }
-        let mut gatherer = Gatherer::new(Level::Usual);
-        for block in take(statements, &ranges, Effort::Write(BATCH_BYTES as usize))? {
+        let Taken { blocks, cipher } = take(statements, &ranges, Effort::Write(BATCH_BYTES as usize))?;
+        let mut gatherer = Gatherer::new(Level::Usual, &cipher);
+        for block in blocks {
             gatherer.push_block(block);
         }
         rewrite::put(statements, &gatherer.finish())?;
@@ -182,6 +190,35 @@ pub(super) fn compact(database: &Database, progress: &Progress) -> Result<()> {
     for batch in batches(&short) {
         join(database, batch, Wait::Yes, |statements, ranges, effort| ranges.take(statements, effort))?;
         report(batch);
+    }
+    Ok(())
+}
+
+/// Encrypts again each block that is under an older key than the newest of `cipher`. On return there is none, or else
+/// the store has had a further rekey.
+pub(super) fn renew(database: &Database, cipher: &Cipher) -> Result<()> {
+    let Some(number) = cipher.without_older_keys().and_then(|newest| newest.key_number()) else {
+        return Ok(());
+    };
+    let start = (String::new(), i64::MIN);
+    let mut after = start.clone();
+    while !database.has_other_keys_than(cipher)? {
+        let limit = bigint(BATCH_RANGES as u64);
+        let page = database.query(
+            Effort::Bulk,
+            UNDER_OLDER_KEYS,
+            &[&after.0, &after.1, &limit, &[number].as_slice()],
+        )?;
+        let runs = Vec::from_iter(page.iter().filter_map(Run::from_row));
+        for batch in batches(&runs) {
+            join(database, batch, Wait::Yes, |statements, ranges, effort| ranges.take(statements, effort))?;
+        }
+        after = match runs.last() {
+            Some(last) => (last.conversation.clone(), bigint(last.lines.end().get())),
+            None if after == start => break,
+            // A conversation may have been passed over, so only one look at all of them can tell.
+            None => start.clone(),
+        };
     }
     Ok(())
 }

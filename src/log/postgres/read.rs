@@ -5,6 +5,7 @@ use std::sync::Arc;
 use super::block::{Block, Stretch};
 use super::database::{Database, Effort};
 use super::rows::{self, bigint};
+use crate::encryption::Cipher;
 use crate::error::{Damage, Error, Result};
 use crate::event::{ConversationId, Position};
 use crate::log::Lines;
@@ -44,6 +45,22 @@ pub(super) fn lines(
     first: Position,
     last: Position,
 ) -> Result<Arc<Lines>> {
+    loop {
+        let cipher = database.cipher();
+        match read(database, &cipher, conversation, first, last) {
+            Err(Error::Damaged(_)) if database.has_other_keys_than(&cipher)? => {}
+            lines => return lines,
+        }
+    }
+}
+
+fn read(
+    database: &Database,
+    cipher: &Cipher,
+    conversation: &ConversationId,
+    first: Position,
+    last: Position,
+) -> Result<Arc<Lines>> {
     let last = last.clamp(first.plus(FEWEST_LINES), first.plus(MOST_LINES));
     let rows = database.query(
         Effort::Small,
@@ -65,8 +82,8 @@ pub(super) fn lines(
     };
 
     // The sound blocks before a bad one are given. The read that begins at the bad one reports it.
-    let Stretch { start, mut end, mut text } = first_block.decode().ok_or_else(damaged)?;
-    for next in blocks.map_while(|block| block.decode()) {
+    let Stretch { start, mut end, mut text } = first_block.decode(cipher).ok_or_else(damaged)?;
+    for next in blocks.map_while(|block| block.decode(cipher)) {
         if next.start != end {
             break;
         }

@@ -8,8 +8,9 @@ use tokio_postgres::Row;
 use super::block::{Block, Stretch};
 use super::database::{Database, Effort, Statements};
 use super::gather::Gatherer;
-use super::rewrite::{self, Ranges};
+use super::rewrite::{self, Ranges, Taken};
 use super::rows;
+use crate::encryption::Cipher;
 use crate::error::{Damage, Error, Result};
 use crate::event::{ConversationId, Position};
 use crate::log::block::Level;
@@ -142,12 +143,13 @@ impl Needless {
         }
         // What is left of them lies in blocks that also have lines which are needed.
         for some in conversations.chunks(MOST_RANGES_AT_ONCE) {
-            let mut kept = Gatherer::new(Level::Usual);
-            for block in ranges_of(some.iter().copied()).take(statements, Effort::Bulk)? {
+            let Taken { blocks, cipher } = ranges_of(some.iter().copied()).take(statements, Effort::Bulk)?;
+            let mut kept = Gatherer::new(Level::Usual, &cipher);
+            for block in blocks {
                 let gaps =
                     some.iter().find(|(id, _)| id.as_str() == block.conversation).map(|(_, gaps)| gaps);
                 // Of a damaged block nothing is kept, since no line can be read from it or taken out of it.
-                each_line(&block, |line| {
+                each_line(&block, &cipher, |line| {
                     if !gaps.is_some_and(|gaps| gaps.iter().any(|gap| gap.contains(&line.end.position))) {
                         kept.push(&block.conversation, line, block.xid);
                     }
@@ -170,8 +172,8 @@ fn ranges_of<'a>(
 }
 
 /// Visits a block's lines, each with its links. It gives `false` and visits none if they do not lead to the block's end.
-fn each_line(block: &Block, visit: impl FnMut(Stretch<&str>)) -> bool {
-    let Some(Stretch { start, end, text }) = block.decode() else { return false };
+fn each_line(block: &Block, cipher: &Cipher, visit: impl FnMut(Stretch<&str>)) -> bool {
+    let Some(Stretch { start, end, text }) = block.decode(cipher) else { return false };
     let mut link = start;
     let lines = Vec::from_iter(text.split_inclusive('\n').map(|text| {
         let start = link;
@@ -220,10 +222,10 @@ fn replace_lines(
     ranges: &Ranges,
     substitutes: &BTreeMap<Position, Substitute>,
 ) -> Result<Position> {
-    let blocks = ranges.take(statements, Effort::Bulk)?;
-    let mut masked = Gatherer::new(Level::Usual);
+    let Taken { blocks, cipher } = ranges.take(statements, Effort::Bulk)?;
+    let mut masked = Gatherer::new(Level::Usual, &cipher);
     for block in &blocks {
-        let is_sound = each_line(block, |line| match substitutes.get(&line.end.position) {
+        let is_sound = each_line(block, &cipher, |line| match substitutes.get(&line.end.position) {
             Some(substitute) if line.text.strip_suffix('\n') == Some(&substitute.original) => {
                 let text = format!("{}\n", substitute.line);
                 masked.push(

@@ -20,6 +20,7 @@ use super::block::Block;
 use super::database::{Effort, Statements};
 use super::insert::{self, INSERT_PACKED};
 use super::rows::bigint;
+use crate::encryption::Cipher;
 use crate::error::Result;
 use crate::event::Position;
 
@@ -73,17 +74,26 @@ impl Ranges {
     }
 
     /// Takes out every block that has a line in them.
-    pub fn take(&self, statements: Statements<'_>, effort: Effort) -> Result<Vec<Block>> {
-        blocks_of(statements, self.query(statements, effort, TAKE)?)
+    pub fn take(&self, statements: Statements<'_>, effort: Effort) -> Result<Taken> {
+        Taken::of(statements, self.query(statements, effort, TAKE)?)
     }
 }
 
-/// The blocks in some rows, in the order of their conversations and positions.
-pub(super) fn blocks_of(statements: Statements<'_>, rows: Vec<Row>) -> Result<Vec<Block>> {
-    let blocks: Option<Vec<_>> = rows.into_iter().map(|row| Block::from_row(&row)).collect();
-    let mut blocks = blocks.ok_or_else(|| statements.database.damaged_blocks("a row is malformed"))?;
-    blocks.sort_by(|one, other| (&one.conversation, one.first).cmp(&(&other.conversation, other.first)));
-    Ok(blocks)
+/// Blocks that a transaction has deleted.
+pub(super) struct Taken {
+    /// In the order of their conversations and positions.
+    pub blocks: Vec<Block>,
+    /// It is read after them. With older keys, a sound block would look damaged, and might be dropped.
+    pub cipher: Cipher,
+}
+
+impl Taken {
+    pub fn of(statements: Statements<'_>, rows: Vec<Row>) -> Result<Self> {
+        let blocks: Option<Vec<_>> = rows.into_iter().map(|row| Block::from_row(&row)).collect();
+        let mut blocks = blocks.ok_or_else(|| statements.database.damaged_blocks("a row is malformed"))?;
+        blocks.sort_by(|one, other| (&one.conversation, one.first).cmp(&(&other.conversation, other.first)));
+        Ok(Self { blocks, cipher: statements.current_cipher()? })
+    }
 }
 
 pub(super) fn put(statements: Statements<'_>, blocks: &[Block]) -> Result<()> {

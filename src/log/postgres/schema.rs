@@ -1,9 +1,11 @@
 //! Finding a store's tables, and creating them. `schema.sql` declares them.
 
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
 use tokio_postgres::error::SqlState;
 
 use super::database::{Database, Effort};
-use super::{Settings, migration};
+use super::{Settings, keys, migration};
 use crate::error::{Error, Result};
 use crate::log::StoreId;
 use crate::log::migrate::{self, FORMAT};
@@ -22,6 +24,12 @@ pub(super) fn open(database: &Database, settings: &Settings) -> Result<StoreId> 
         found = identify(database)?;
     }
     let Some(Identity { id, format }) = found else { return Err(Error::NoStore(database.place.clone())) };
+    if format < FORMAT {
+        // Those formats have no encryption, so a key is refused before anything is changed.
+        database.user_keys.unlock(&database.place, id.0, None)?;
+    } else {
+        database.anywhere(|statements| statements.read_cipher())?;
+    }
     if format < FORMAT || !database.query(Effort::Small, migrate::postgres::IF_UNFINISHED, &[])?.is_empty() {
         migration::run(database, format, settings)?;
     }
@@ -57,6 +65,11 @@ fn create(database: &Database) -> Result<()> {
     let schema = database.schema();
     let tables = include_str!("schema.sql");
     let id = StoreId::generate();
+    let cipher = database.user_keys.new_cipher(id.0);
+    let keys = cipher
+        .wrapped_keys()
+        .map_or("null".into(), |keys| format!("decode('{}', 'base64')", STANDARD.encode(keys)));
+    let constraints = keys::constraints(&cipher);
     // `create schema if not exists` would need a right on the database even where the schema is there.
     let script = format!(
         "set local lock_timeout = 0;
@@ -67,7 +80,8 @@ fn create(database: &Database) -> Result<()> {
             end if;
             if not exists (select from pg_tables where schemaname = '{schema}' and tablename = 'store') then
                 {tables}
-                insert into $.store (version, id) values ({FORMAT}, decode('{id}', 'hex'));
+                insert into $.store (version, id, keys) values ({FORMAT}, decode('{id}', 'hex'), {keys});
+                {constraints}
             end if;
         end $create$"
     );

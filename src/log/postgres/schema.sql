@@ -2,7 +2,9 @@
 
 create table $.store (
     version integer not null,
-    id      bytea   primary key
+    id      bytea   primary key,
+    -- The wrapped keys of an encrypted store.
+    keys    bytea
 );
 
 -- Numbers the commits. Its values become visible out of order.

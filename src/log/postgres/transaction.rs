@@ -26,6 +26,7 @@ use super::insert::NewBlocks;
 use super::pool::Pooled;
 use super::write::{WriteError, Writer};
 use super::{Postgres, extend, removal, rows};
+use crate::encryption::Cipher;
 use crate::error::{Error, Result};
 use crate::event::ConversationId;
 use crate::log::{self, Append, Conflict, Link};
@@ -209,10 +210,23 @@ impl<'a> Transaction<'a> {
 
 impl log::Transaction for Transaction<'_> {
     fn append(&mut self, appends: &[Append]) -> Result<Vec<Conflict>> {
+        loop {
+            let cipher = self.database.cipher();
+            match self.append_with(appends, &cipher) {
+                // The rekey may have been this process's own.
+                Err(Error::WrongKey(_)) if self.database.has_other_keys_than(&cipher)? => {}
+                outcome => return outcome,
+            }
+        }
+    }
+}
+
+impl Transaction<'_> {
+    fn append_with(&mut self, appends: &[Append], cipher: &Cipher) -> Result<Vec<Conflict>> {
         if self.connection.as_ref().is_some_and(|connection| !connection.is_usable()) {
             self.roll_back();
         }
-        let new = NewBlocks::of(appends);
+        let new = NewBlocks::of(appends, cipher);
         if self.try_extend(appends, &new)? {
             self.committed(appends, &new);
             return Ok(Vec::new());

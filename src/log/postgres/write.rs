@@ -11,6 +11,7 @@ use super::insert::{INSERT_LOOSE, INSERT_PACKED, NewBlocks, insert};
 use super::parameter::Parameters;
 use super::removal::{self, FAMILY, Needless};
 use super::rows::{bigint, column};
+use crate::encryption::Cipher;
 use crate::error::{Error, Result};
 use crate::event::{ConversationId, Position, Timestamp};
 use crate::log::{Append, Commit, Link, Origin, Stamp, Tip, Tips, orphaned_forks};
@@ -113,6 +114,7 @@ impl Writer<'_> {
         last: impl Future<Output = Outcome<()>>,
     ) -> Outcome<()> {
         let connection = self.statements.connection;
+        let cipher = self.statements.database.cipher();
         let mut placeholders = Vec::new();
         let written = HashSet::<_>::from_iter(additions.iter().map(|append| &append.conversation));
         for (conversation, end) in self.locked {
@@ -122,7 +124,7 @@ impl Writer<'_> {
         }
 
         let mut statements: Vec<(_, Unsent<'_>)> =
-            vec![(ADVANCE, Box::pin(advance_rows(connection, additions)))];
+            vec![(ADVANCE, Box::pin(advance_rows(connection, additions, &cipher)))];
         for (sql, blocks) in [(INSERT_LOOSE, &new.loose), (INSERT_PACKED, &new.packed)] {
             if !blocks.is_empty() {
                 statements.push((sql, Box::pin(insert(connection, sql, blocks))));
@@ -182,7 +184,7 @@ fn visible_bytes(append: &Append) -> usize {
     append.pieces(1).filter(|line| line.end.position > append.marks.floor).map(|line| line.text.len()).sum()
 }
 
-async fn advance_rows(connection: &Connection, additions: &[&Append]) -> Outcome<()> {
+async fn advance_rows(connection: &Connection, additions: &[&Append], cipher: &Cipher) -> Outcome<()> {
     let parents = column(additions, |it| match &it.origin {
         Origin::Fork { parent, .. } => Some(parent.as_str()),
         Origin::Root | Origin::Erased => None,
@@ -200,7 +202,7 @@ async fn advance_rows(connection: &Connection, additions: &[&Append]) -> Outcome
         &bases,
         &column(additions, |it| is_erasure(it)),
         &column(additions, |it| has_tombstone(it)),
-        &column(additions, |it| bigint(visible_bytes(it) as u64)),
+        &column(additions, |it| bigint(cipher.padded_bytes(visible_bytes(it) as u64))),
         &column(additions, |it| bigint(it.marks.floor.get())),
         &column(additions, |it| bigint(it.marks.redaction.get())),
         &column(additions, |it| it.marks.is_redacting),

@@ -3,6 +3,8 @@
 //! `CHATLEDGER_SEEDS=7..8` replays one seed, and a wider range makes a longer sweep.
 
 mod copies;
+#[cfg(feature = "encryption")]
+mod encrypted;
 mod faults;
 mod migration;
 mod power_loss;

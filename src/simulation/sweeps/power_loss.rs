@@ -20,14 +20,18 @@ const LOSSES_PER_CALL: usize = 4;
 const RECOVERIES_PER_STEP: usize = 2;
 
 /// Calls in a row between which the disk did not change, and what each power loss leaves at any of them.
-struct Moment {
+pub struct Moment {
     clock: u64,
     calls: usize,
-    disks: Vec<Storage>,
+    pub disks: Vec<Storage>,
 }
 
-/// Runs a step, and gives the moments before its calls.
-fn moments(client: &mut Client, step: &Step, losses: [PowerLoss; LOSSES_PER_CALL]) -> Vec<Moment> {
+/// Runs some work, and gives the moments before its calls.
+pub fn moments<T>(
+    client: &mut Client,
+    losses: [PowerLoss; LOSSES_PER_CALL],
+    work: impl FnOnce(&mut Client) -> crate::Result<T>,
+) -> Vec<Moment> {
     let moments = Arc::new(Mutex::new(Vec::<Moment>::new()));
     let recorded = moments.clone();
     let disk = client.disk.other_process();
@@ -42,7 +46,7 @@ fn moments(client: &mut Client, step: &Step, losses: [PowerLoss; LOSSES_PER_CALL
             }),
         }
     }));
-    client.run(step).expect("the step succeeds");
+    work(client).expect("the step succeeds");
     client.disk.process().interruption = None;
     std::mem::take(&mut moments.lock())
 }
@@ -52,7 +56,9 @@ fn check_step(checker: &mut Checker<'_>, client: &mut Client, step: usize) -> Ve
     let losses = std::array::from_fn(|_| PowerLoss::draw(&mut checker.rng));
     let mut distinct = Vec::new();
     let mut call = 0;
-    for Moment { calls, disks, .. } in moments(client, &checker.workload.steps[step], losses) {
+    for Moment { calls, disks, .. } in
+        moments(client, losses, |client| client.run(&checker.workload.steps[step]))
+    {
         let _case = Case(format!("power loss at call {call}"));
         checker.tally.states += (calls - 1) * disks.len();
         for disk in disks {

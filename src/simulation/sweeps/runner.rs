@@ -65,9 +65,10 @@ pub fn sample(one_in: u8, rng: &mut Rng) -> bool {
     rng.u8(..one_in) == 0 || *IS_LONG
 }
 
-/// Whether to sweep a step. The sweeps under Windows' rules repeat the others, so `cargo test` takes a sample.
+/// Whether to sweep a step. The encrypted sweeps and those under Windows' rules repeat the others, so
+/// `cargo test` takes a sample.
 pub fn takes_step(checker: &mut Checker<'_>) -> bool {
-    checker.system == System::Unix || sample(5, &mut checker.rng)
+    (checker.system == System::Unix && !checker.is_encrypted) || sample(5, &mut checker.rng)
 }
 
 /// Gives clients that are about to run one step after another, each on a disk of its own.

@@ -10,12 +10,13 @@ use super::commit::Committer;
 use super::stops::Stops;
 use super::topics::Topics;
 use super::workers::{Threads, Workers};
+use crate::encryption::EncryptedFs;
 use crate::error::Result;
 use crate::event::ConversationId;
 use crate::log::{Cache, Log, Wait};
 use crate::store::options::Options;
 use crate::store::remove::Janitor;
-use crate::views::{CatalogHome, IndexCache, Snapshots, StoreWideViews, Views};
+use crate::views::{self, CatalogHome, IndexCache, Snapshots, StoreWideViews, Views};
 
 type Memo = Arc<Mutex<Option<Box<dyn Any + Send>>>>;
 
@@ -37,9 +38,10 @@ pub(crate) struct Engine {
 
 impl Engine {
     pub fn new(log: Arc<dyn Log>, views_dir: PathBuf, catalog: CatalogHome, options: Options) -> Arc<Self> {
+        let keyholder = log.clone();
         let views = Arc::new(Views {
             log: log.clone(),
-            fs: options.fs(),
+            fs: EncryptedFs::over(options.fs(), move || keyholder.cipher()),
             dir: views_dir,
             read_only: options.read_only,
             checkpoint_bytes: options.checkpoint_bytes,
@@ -72,6 +74,10 @@ impl Engine {
     /// Whether this process is a child of `fork()`, and the engine a copy of its parent's.
     pub fn is_inherited(&self) -> bool {
         self.process != std::process::id()
+    }
+
+    pub(in crate::store) fn drop_views_of_older_keys(&self) -> Result<()> {
+        views::drop_views_of_older_keys(&self.views, &self.store_wide)
     }
 
     /// Commits what is queued, frees what was deleted, and leaves the store quick to open. The engine can still be used afterwards.

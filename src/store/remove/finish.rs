@@ -37,6 +37,8 @@ impl Engine {
         if self.options.read_only {
             return Err(Error::read_only());
         }
+        // A rekey may have been cut short, or made on another machine.
+        self.drop_views_of_older_keys()?;
         // Each round closes redactions, or finds that another process has moved them on.
         while let Some(purge) = Purge::plan(&self.views)? {
             let redacting =

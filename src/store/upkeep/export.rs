@@ -13,6 +13,11 @@ use crate::store::conversation::records;
 use crate::store::handle::Store;
 
 impl Store {
+    /// The whole events among the bytes that a crash or a salvage has set aside, as lines. They are no part of the log.
+    pub fn export_set_aside(&self) -> Result<Vec<String>> {
+        self.engine()?.log.set_aside_lines()
+    }
+
     /// The lines that, [restored](crate::Event::restore) in order to another store, give these conversations with the same heads.
     ///
     /// A fork's ancestors come first, as far as it needs them. An erased conversation gives its tombstone, and

@@ -3,6 +3,7 @@
 mod audit;
 mod export;
 mod rebuild;
+mod rekey;
 mod salvage;
 mod stats;
 mod sync;

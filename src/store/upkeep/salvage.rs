@@ -25,15 +25,15 @@ impl Options {
     /// Makes a new store in `target` from all that is readable in `source`, which is never changed.
     ///
     /// Each conversation is copied as far as its hash chain is unbroken, so its heads stay what they were. Readable
-    /// events beyond a gap go to a file of JSON lines that the report's notes name. The report counts what the new
-    /// store holds, and its problems say what was lost. The new store is durable on return.
+    /// events beyond a gap are [set aside](crate::Store::export_set_aside) in a file that the report's notes name. The report counts what the new
+    /// store holds, and its problems say what was lost. The new store has the same key, and is durable on return.
     ///
     /// # Errors
     /// [`Error::NoStore`], or [`Error::Unusable`] unless `target` is missing or empty.
     pub fn salvage(self, source: impl AsRef<Path>, target: impl AsRef<Path>) -> Result<Report> {
         refuse_connection_string(source.as_ref())?;
         refuse_connection_string(target.as_ref())?;
-        let scan = SalvageScan::run(self.fs(), source.as_ref())?;
+        let scan = SalvageScan::run(source.as_ref(), self.disk_settings())?;
         let log = Disk::create(target.as_ref(), self.disk_settings())?;
         let problems = scan.damage.into_iter().map(Problem::from).collect();
         let mut salvage = Salvage {

@@ -8,7 +8,8 @@
 //!
 //! sled admits one process and is slow to open. So a process tries to answer its first list from the [`recent`] rows
 //! alone. It keeps the catalog's lock while it goes on listing, and lets go when it is idle or another process asks. A
-//! forked child, in which sled cannot run, shares the rows and keeps an index of its own in memory.
+//! forked child, in which sled cannot run, shares the rows and keeps an index of its own in memory. So does each
+//! process of an encrypted store, since sled writes its files itself.
 
 use std::io::ErrorKind;
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -149,7 +150,7 @@ impl LocalCatalog {
             }
         };
         let open_index = || {
-            if sled_can_run() {
+            if self.views.log.cipher().is_plain() && sled_can_run() {
                 KeyValues::open_sled(fs, &self.dir.join("index"))
             } else {
                 Ok(KeyValues::in_memory())

@@ -90,7 +90,7 @@ impl Catalog {
     fn list_stored(&self, query: &Query, progress: &Progress) -> Result<Vec<Listing>> {
         match &self.home {
             #[cfg(feature = "postgres")]
-            CatalogHome::Postgres(log) => return SharedTable { log, views: &self.views }.list(query),
+            CatalogHome::Postgres(log) => return SharedTable::new(log, &self.views).list(query),
             CatalogHome::Local if !self.views.read_only => {
                 if let Some(listings) = self.local.list(query, progress)? {
                     return Ok(listings);
@@ -101,11 +101,15 @@ impl Catalog {
         self.list_from_log(query)
     }
 
+    pub fn remove_files(&self) -> Result<()> {
+        self.local.remove()
+    }
+
     /// Makes all rows again.
     pub fn rebuild(&self, progress: &Progress) -> Result<()> {
         match &self.home {
             #[cfg(feature = "postgres")]
-            CatalogHome::Postgres(log) => SharedTable { log, views: &self.views }.rebuild(),
+            CatalogHome::Postgres(log) => SharedTable::new(log, &self.views).rebuild(),
             CatalogHome::Local => {
                 self.local.remove()?;
                 self.local.list(&Query::new().limit(0), progress).map(drop)
@@ -125,7 +129,7 @@ impl Catalog {
     pub fn false_rows(&self) -> Result<Vec<ConversationId>> {
         match &self.home {
             #[cfg(feature = "postgres")]
-            CatalogHome::Postgres(log) => SharedTable { log, views: &self.views }.false_rows(),
+            CatalogHome::Postgres(log) => SharedTable::new(log, &self.views).false_rows(),
             CatalogHome::Local => self.local.false_rows(),
             CatalogHome::Nowhere => Ok(Vec::new()),
         }

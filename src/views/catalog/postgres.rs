@@ -9,11 +9,14 @@
 
 use std::collections::{HashSet, VecDeque};
 
+use bincode::{Decode, Encode};
+
 use super::select::{self, Candidate};
+use crate::encryption::{Cipher, Purpose};
 use crate::error::Result;
 use crate::event::ConversationId;
 use crate::log::postgres::{Effort, FUTURE, Postgres, Snapshot, bigint, id_pattern};
-use crate::log::{Commit, Tip, bytes};
+use crate::log::{Commit, Log, Tip, bytes};
 use crate::projection::{Projection, Summary};
 use crate::views::directory::Views;
 use crate::views::feed::Reading;
@@ -83,8 +86,10 @@ const FORGET: &str = "
     select max(conversation) from page";
 
 pub(super) struct SharedTable<'a> {
-    pub log: &'a Postgres,
-    pub views: &'a Views,
+    log: &'a Postgres,
+    views: &'a Views,
+    /// All of one list goes by the same keys, so that after a rekey the table admits nothing of it.
+    cipher: Cipher,
 }
 
 struct Row {
@@ -105,17 +110,46 @@ struct Filter {
     end: Rank,
 }
 
-fn encode(listing: &Listing) -> Vec<u8> {
-    bytes::with_crc(bytes::encode(&(Summary::VERSION, select::to_json(listing))))
-}
+impl<'a> SharedTable<'a> {
+    pub fn new(log: &'a Postgres, views: &'a Views) -> Self {
+        Self { log, views, cipher: log.cipher() }
+    }
 
-fn decode(stored: &[u8], commit: Commit) -> Option<Listing> {
-    let (version, json): (u32, Vec<u8>) = bytes::decode(bytes::checked(stored)?)?;
-    if version == Summary::VERSION { select::from_json(&json, commit) } else { None }
-}
+    /// The column `listing` of the row with this ID.
+    fn encode(&self, id: &str, value: &impl Encode) -> Vec<u8> {
+        self.cipher.encrypt(Purpose::Listing, id, bytes::with_crc(bytes::encode(value))).into_owned()
+    }
 
-impl SharedTable<'_> {
+    fn decode<T: Decode<()>>(&self, id: &str, stored: &[u8]) -> Option<T> {
+        bytes::decode(bytes::checked(&self.cipher.decrypt(Purpose::Listing, id, stored)?)?)
+    }
+
+    fn decode_listing(
+        &self,
+        conversation: &ConversationId,
+        stored: &[u8],
+        commit: Commit,
+    ) -> Option<Listing> {
+        let (version, json): (u32, Vec<u8>) = self.decode(conversation.as_str(), stored)?;
+        if version == Summary::VERSION { select::from_json(&json, commit) } else { None }
+    }
+
+    /// An item of the column `labels`.
+    fn stored_hash(&self, hash: u64) -> i64 {
+        self.cipher.conceal(hash.into()) as i64
+    }
+
     pub fn list(&self, query: &Query) -> Result<Vec<Listing>> {
+        let listings = self.list_by_these_keys(query);
+        // The hashes of an earlier key find no row.
+        if self.log.has_other_keys_than(&self.cipher)? {
+            Self::new(self.log, self.views).list(query)
+        } else {
+            listings
+        }
+    }
+
+    fn list_by_these_keys(&self, query: &Query) -> Result<Vec<Listing>> {
         let cursor = self.cursor()?;
         let candidates = self.rows(query, &cursor)?.map(|row| {
             let Row { conversation, tip, rank, listing } = row?;
@@ -145,7 +179,7 @@ impl SharedTable<'_> {
     fn cursor(&self) -> Result<Snapshot> {
         let rows = self.log.query(Effort::Small, CURSOR, &[])?;
         let cursor = rows.first().and_then(|row| {
-            let stored: Snapshot = bytes::decode(bytes::checked(row.try_get("cursor").ok()?)?)?;
+            let stored: Snapshot = self.decode("", row.try_get("cursor").ok()?)?;
             Snapshot::from_row(row)?.is_of_the_same_table(&stored).then_some(stored)
         });
         Ok(cursor.unwrap_or_default())
@@ -180,11 +214,7 @@ impl SharedTable<'_> {
             if let Ok(xid) = row.try_get::<_, i64>("first_stale") {
                 next.stop_before(xid.try_into().unwrap_or_default());
             }
-            self.log.query(
-                Effort::Small,
-                MOVE_CURSOR,
-                &[&bytes::with_crc(bytes::encode(&next)).as_slice()],
-            )?;
+            self.log.query(Effort::Small, MOVE_CURSOR, &[&self.encode("", &next).as_slice()])?;
         }
         Ok(())
     }
@@ -218,7 +248,7 @@ impl SharedTable<'_> {
     fn rows(&self, query: &Query, cursor: &Snapshot) -> Result<impl Iterator<Item = Result<Row>>> {
         let filter = Filter {
             sql: candidates(cursor),
-            labels: select::wanted_hashes(query).into_iter().map(u64::cast_signed).collect(),
+            labels: select::wanted_hashes(query).into_iter().map(|hash| self.stored_hash(hash)).collect(),
             ids: id_pattern(query.scope.prefix()),
             end: query.ranks()?.end,
         };
@@ -257,7 +287,10 @@ impl SharedTable<'_> {
             let (conversation, tip) = self.log.tip_of(&row)?;
             let ceiling = Rank::ceiling(&tip);
             let rank = row.try_get("active_at").map_or(ceiling, |millis| Rank { millis, ..ceiling });
-            let listing = row.try_get("listing").ok().and_then(|stored| decode(stored, tip.stamp.commit));
+            let listing = row
+                .try_get("listing")
+                .ok()
+                .and_then(|stored| self.decode_listing(&conversation, stored, tip.stamp.commit));
             page.push_back(Row { conversation, tip, rank, listing });
         }
         Ok(page)
@@ -277,9 +310,12 @@ impl SharedTable<'_> {
             ids.push(listing.conversation_id.as_str());
             heads.push(tip.end.head.to_bytes().to_vec());
             // An array of arrays must be rectangular, so each travels as its text.
-            let hashes = select::label_hashes(listing).into_iter().map(|hash| hash.cast_signed().to_string());
+            let hashes =
+                select::label_hashes(listing).into_iter().map(|hash| self.stored_hash(hash).to_string());
             labels.push(format!("{{{}}}", Vec::from_iter(hashes).join(",")));
-            listings.push(encode(listing));
+            listings.push(
+                self.encode(listing.conversation_id.as_str(), &(Summary::VERSION, select::to_json(listing))),
+            );
             times.push(listing.rank.millis);
         }
         if let Err(error) = self.log.query(Effort::Small, KEEP, &[&ids, &heads, &labels, &listings, &times]) {

@@ -247,12 +247,13 @@ fn requests(operation: &str, files: &Path) -> Vec<Value> {
         "Keeper" => vec![json!({"sync": {"dest": files.join("copy")}})],
         "ChangeLine" | "Feed" | "ReadChanges" => vec![json!({})],
         "backup" => vec![json!({"dir": files.join("backup")})],
+        "rekey" => vec![json!({"newKey": "1f".repeat(32)})],
         "compact" | "rebuild" | "stats" | "open" | "Queued" | "Reducer" | "VerifyProof" => vec![json!({})],
         other => panic!("give the operation `{other}` some requests here, to show that it keeps to a scope"),
     }
 }
 
-const FOR_THE_WHOLE_STORE: [&str; 3] = ["backup", "compact", "rebuild"];
+const FOR_THE_WHOLE_STORE: [&str; 4] = ["backup", "compact", "rebuild", "rekey"];
 
 fn operations() -> impl Iterator<Item = (&'static str, Ask)> {
     api::operations().map(|name| (name, by_name as Ask)).chain(OTHERS.iter().copied())

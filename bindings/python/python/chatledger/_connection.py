@@ -10,15 +10,24 @@ from . import _json, _native, _threads
 logger = logging.getLogger("chatledger")
 
 
+def checked_key(key: object) -> str:
+    """Refuses another type here, where the error does not repeat the value."""
+    if not isinstance(key, str):
+        raise TypeError(f"a key is a str of 64 hex digits, and not {type(key).__name__}")
+    return key
+
+
 class Connection:
     """An open store. It is closed when its last handle goes, or else at exit."""
 
     # What the whole IDs of its conversations begin with.
     prefix = ""
 
-    def __init__(self, settings: dict[str, Any]) -> None:
+    def __init__(self, settings: dict[str, Any], key: str | None = None) -> None:
         self._settings = settings
-        self.native = _threads.interruptibly(lambda: _native.Store(_json.request(**settings)))
+        self._is_encrypted = key is not None
+        request = _json.request(**settings, key=None if key is None else checked_key(key))
+        self.native = _threads.interruptibly(lambda: _native.Store(request))
         self._finalizer = weakref.finalize(self, self.native.close)
         # A process that `multiprocessing` has started runs no `atexit`, and so would lose its queued text.
         multiprocessing.util.register_after_fork(self, Connection._flush_when_the_worker_ends)
@@ -30,6 +39,8 @@ class Connection:
         multiprocessing.util.Finalize(self, self.native.flush, exitpriority=0)
 
     def __reduce__(self) -> tuple[Any, ...]:
+        if self._is_encrypted:
+            raise TypeError("an encrypted store cannot be pickled, which would write out its key; open it in each process")
         return Connection, (self._settings,)
 
     def call(self, operation: str, /, **request: Any) -> Any:

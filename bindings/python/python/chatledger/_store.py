@@ -8,7 +8,7 @@ from types import TracebackType
 from typing import Any, cast
 
 from . import _following, _json, _native, _threads
-from ._connection import Connection, ScopedConnection
+from ._connection import Connection, ScopedConnection, checked_key
 from ._conversation import Conversation, as_list
 from ._errors import bad_request
 from ._types import (
@@ -39,6 +39,7 @@ _MILLISECOND = timedelta(milliseconds=1)
 def open(
     place: Path,
     *,
+    key: str | None = None,
     create: bool = True,
     read_only: bool = False,
     lock_timeout: float | None = None,
@@ -49,6 +50,7 @@ def open(
 
     Args:
         place: A directory, or a `postgres://` URL.
+        key: The key of an encrypted store, as 64 hex digits. A store that is created with one is encrypted.
         create: Whether to create the store if there is none.
         read_only: Whether to write nothing at all.
         lock_timeout: How many seconds to wait for another process's commit. The default is 30.
@@ -65,7 +67,7 @@ def open(
         "cacheBytes": cache_bytes,
         "maxEventBytes": max_event_bytes,
     }
-    return Store(Connection(settings))
+    return Store(Connection(settings, key))
 
 
 def verify_proof(proof: Proof, anchors: Iterable[Anchor]) -> list[Record]:
@@ -79,7 +81,7 @@ def verify_proof(proof: Proof, anchors: Iterable[Anchor]) -> list[Record]:
 
 
 class Store:
-    """An open store, which threads and processes may share. It survives `fork()`, and can be pickled.
+    """An open store, which threads and processes may share. It survives `fork()`, and can be pickled if it has no key.
 
     Nothing that was acknowledged depends on closing it. It closes at the end of a `with` block, when its last handle
     goes, or at exit.
@@ -184,7 +186,7 @@ class Store:
     def export(self, ids: Iterable[str] | None = None, *, where: Labels | None = None) -> list[str]:
         """The lines of conversations, by default of all, as the text that was hashed and with no newlines.
 
-        For a large store use `backup`, or the command.
+        They are plain text, even from an encrypted store. For a large store use `backup`, or the command.
         """
         return cast("list[str]", self._connection.call_lengthy("export", **_selection(ids, where)))
 
@@ -212,6 +214,13 @@ class Store:
     def compact(self) -> Stats:
         """Makes the log as small as it gets, and gives the sizes after that."""
         return cast("Stats", self._connection.call_lengthy("compact"))
+
+    def rekey(self, new_key: str) -> None:
+        """Changes the key of an encrypted store. Other processes must then open it again, with the new key.
+
+        After a `compact`, the old key opens none of it.
+        """
+        self._connection.call_lengthy("rekey", newKey=checked_key(new_key))
 
     def rebuild(self) -> Stats:
         """Makes the views again from the log, and gives the sizes after that."""
@@ -246,21 +255,22 @@ class Store:
         """Brings the SQL tables in a SQLite file up to date, and creates it if it is missing."""
         return cast("TablesReport", self._connection.call_lengthy("tables", file=os.fspath(file)))
 
-    def sync(self, dest: Path) -> SyncReport:
+    def sync(self, dest: Path, *, dest_key: str | None = None, dest_plain: bool = False) -> SyncReport:
         """Makes the store in a directory, or at a `postgres://` URL, hold what this one holds.
 
         Look at the report's `diverged`: those conversations have gone their own way there, and were not copied.
+        The other store has this one's key, unless it has `dest_key` or, with `dest_plain`, none.
         """
-        return cast("SyncReport", self._connection.call_lengthy("sync", dest=os.fspath(dest)))
+        return cast("SyncReport", self._connection.call_lengthy("sync", **_destination(dest, dest_key, dest_plain)))
 
     def follow_tables(self, file: Path, *, timeout: float | None = None) -> Iterator[TablesReport]:
         """Like `tables`, at once and after each change, until there has been none for `timeout` seconds."""
         for page in self._report_pages(timeout, tables={"file": os.fspath(file)}):
             yield from page
 
-    def follow_sync(self, dest: Path, *, timeout: float | None = None) -> Iterator[SyncReport]:
+    def follow_sync(self, dest: Path, *, dest_key: str | None = None, dest_plain: bool = False, timeout: float | None = None) -> Iterator[SyncReport]:
         """Like `sync`, at once and after each change, until there has been none for `timeout` seconds."""
-        for page in self._report_pages(timeout, sync={"dest": os.fspath(dest)}):
+        for page in self._report_pages(timeout, sync=_destination(dest, dest_key, dest_plain)):
             yield from page
 
     def _report_pages(self, timeout: float | None, **request: Object) -> Iterator[list[Any]]:
@@ -323,3 +333,7 @@ def _selection(ids: Iterable[str] | None, where: Labels | None = None) -> Object
         if value is not None and not value:
             raise bad_request(f"`{name}` is empty; pass None to choose all conversations")
     return selection
+
+
+def _destination(dest: Path, key: str | None, is_plain: bool) -> Object:
+    return {"dest": os.fspath(dest), "destKey": None if key is None else checked_key(key), "destPlain": is_plain}

@@ -100,9 +100,14 @@ impl Audit {
     /// # Errors
     /// [`Error::NoStore`], or [`Error::Unusable`] if the directory holds something else or a newer format.
     pub fn open(dir: impl AsRef<Path>) -> Result<Self> {
+        Self::open_with(dir, Options::default())
+    }
+
+    /// As [`open`](Self::open), with the [key](Options::key) of an encrypted store.
+    pub fn open_with(dir: impl AsRef<Path>, options: Options) -> Result<Self> {
         refuse_connection_string(dir.as_ref())?;
         let dir = dir.as_ref().to_owned();
-        let options = Options::default().read_only(true);
+        let options = options.read_only(true);
         let settings = options.disk_settings();
         let (progress, log_dir) = (options.progress.clone(), dir.clone());
         let audit = Self::new(
