@@ -6,6 +6,7 @@ mod branching;
 mod catalog;
 mod contenders;
 mod delays;
+mod encryption;
 mod feed;
 mod freeing;
 mod group;
@@ -53,6 +54,7 @@ const PATHS: &[(&str, Measure)] = &[
     ("replay", branching::beside_a_replay),
     ("removal", removal::delete_and_redact),
     ("freeing", freeing::one_conversation),
+    ("encryption", encryption::against_plain),
     ("follow", delays::followers),
     ("changes", feed::from_the_start),
     ("sync", feed::first_sync),

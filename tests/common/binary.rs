@@ -17,7 +17,10 @@ const PATIENCE: Duration = Duration::from_secs(60);
 pub fn command(store: impl AsRef<OsStr>, arguments: &str) -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_chatledger"));
     command.arg("--store").arg(store).args(arguments.split_whitespace());
-    command.env_remove("CHATLEDGER_TOKEN").env("XDG_CACHE_HOME", env!("CARGO_TARGET_TMPDIR"));
+    command
+        .env_remove("CHATLEDGER_TOKEN")
+        .env_remove("CHATLEDGER_KEY")
+        .env("XDG_CACHE_HOME", env!("CARGO_TARGET_TMPDIR"));
     command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
     command
 }

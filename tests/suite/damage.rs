@@ -12,9 +12,9 @@ use crate::build::*;
 const NAMES: [&str; 6] = ["a", "b", "fork", "gone", "reused", "heir"];
 
 /// A closed store with sealed and active segments, forks, tombstones, a gap, a redacted line, checkpoints and a catalog.
-fn sample() -> TempDir {
+fn sample(options: &Options) -> TempDir {
     let dir = tempdir().unwrap();
-    let store = Store::options().checkpoint_bytes(512).open(&dir).unwrap();
+    let store = options.clone().checkpoint_bytes(512).open(&dir).unwrap();
     add(&store, &[turn("a", 8), vec![say("b", "One"), say("gone", "Forget this")]].concat());
     store.conversation("a").unwrap().at(1).fork("fork").unwrap();
     add(&store, &[say("reused", "The key is sk-4f9a1c"), say("reused", "Freed")]);
@@ -120,27 +120,28 @@ fn overwrite(path: &Path, bytes: &[u8]) -> std::io::Result<()> {
     std::io::Write::write_all(&mut file, bytes).and_then(|()| file.set_len(bytes.len() as u64))
 }
 
-fn read_only(dir: &TempDir) -> Result<Store> {
-    Store::options().read_only(true).open(dir)
+fn read_only(options: &Options, dir: &TempDir) -> Result<Store> {
+    options.clone().read_only(true).open(dir)
 }
 
-fn right_answers(dir: &TempDir) -> Vec<String> {
-    answers(&read_only(dir).unwrap()).into_iter().map(Result::unwrap).collect()
+fn right_answers(options: &Options, dir: &TempDir) -> Vec<String> {
+    answers(&read_only(options, dir).unwrap()).into_iter().map(Result::unwrap).collect()
 }
 
 /// What `cargo test` takes of the bytes. It is odd, so that the flipped bit varies too.
 const SAMPLED: usize = 13;
 
-fn sweep_log(stride: usize) {
-    let dir = sample();
-    let right = right_answers(&dir);
+fn sweep_log(options: &Options, stride: usize) {
+    let dir = sample(options);
+    let right = right_answers(options, &dir);
     let mut local = 0;
     let cases = sweep(
         &dir.path().join("log"),
         |_| stride,
         |path, case| {
-            let report = Audit::open(&dir).unwrap().verify().unwrap();
-            let given = read_only(&dir).map_or_else(|error| vec![Err(error)], |store| answers(&store));
+            let report = Audit::open_with(&dir, options.clone()).unwrap().verify().unwrap();
+            let given =
+                read_only(options, &dir).map_or_else(|error| vec![Err(error)], |store| answers(&store));
             for (answer, right) in given.iter().zip(&right) {
                 match answer {
                     Ok(answer) => assert_eq!(answer, right, "{case}"),
@@ -161,16 +162,16 @@ fn sweep_log(stride: usize) {
 
 #[test]
 fn damage_to_the_log_is_named_and_never_changes_an_answer() {
-    sweep_log(SAMPLED);
+    sweep_log(&Store::options(), SAMPLED);
 }
 
-fn sweep_views(catalog_stride: usize, stride: usize) {
-    let dir = sample();
-    let right = right_answers(&dir);
+fn sweep_views(options: &Options, catalog_stride: usize, stride: usize) {
+    let dir = sample(options);
+    let right = right_answers(options, &dir);
     let is_catalog = |path: &Path| path.to_string_lossy().contains("views/catalog");
     let stride_of = |path: &Path| if is_catalog(path) { catalog_stride } else { stride };
     let cases = sweep(&dir.path().join("views"), stride_of, |path, case| {
-        let store = Store::options().checkpoint_bytes(512).read_only(!is_catalog(path)).open(&dir).unwrap();
+        let store = options.clone().checkpoint_bytes(512).read_only(!is_catalog(path)).open(&dir).unwrap();
         assert_eq!(Vec::from_iter(answers(&store).into_iter().map(Result::unwrap)), right, "{case}");
     });
     println!("{cases} cases");
@@ -179,31 +180,44 @@ fn sweep_views(catalog_stride: usize, stride: usize) {
 
 #[test]
 fn damage_to_the_views_changes_no_answer() {
-    sweep_views(127, SAMPLED);
+    sweep_views(&Store::options(), 127, SAMPLED);
 }
 
 #[test]
 #[ignore = "it takes minutes"]
 fn damage_to_any_byte_changes_no_answer() {
-    sweep_log(1);
-    sweep_views(1, 1);
+    sweep_log(&Store::options(), 1);
+    sweep_views(&Store::options(), 1, 1);
+}
+
+#[cfg(feature = "encryption")]
+#[test]
+fn damage_to_an_encrypted_store_changes_no_answer_either() {
+    let options = Store::options().key(EncryptionKey::from([1; 32]));
+    sweep_log(&options, 5 * SAMPLED);
+    sweep_views(&options, 127, 5 * SAMPLED);
+    sweep_salvage(&options, 251);
 }
 
 #[test]
 fn salvage_keeps_all_that_could_be_read_and_admits_each_loss() {
-    let dir = sample();
-    let whole = NAMES.map(|name| stored_lines(&read_only(&dir).unwrap(), name));
+    sweep_salvage(&Store::options(), 59);
+}
+
+fn sweep_salvage(options: &Options, stride: usize) {
+    let dir = sample(options);
+    let whole = NAMES.map(|name| stored_lines(&read_only(options, &dir).unwrap(), name));
     let held = |store: &Store| NAMES.map(|it| store.conversation(it)?.lines(0)?.collect::<Result<Vec<_>>>());
     let mut bridged = 0;
     sweep(
         &dir.path().join("log"),
-        |_| 59,
+        |_| stride,
         |_, case| {
             let target = tempdir().unwrap();
             let before = contents(dir.path());
-            let report = Store::options().salvage(&dir, &target).unwrap();
+            let report = options.clone().salvage(&dir, &target).unwrap();
             assert!(contents(dir.path()) == before, "{case}: the source changed");
-            let salvaged = read_only(&target).unwrap();
+            let salvaged = read_only(options, &target).unwrap();
             for problem in salvaged.audit().verify().unwrap().problems {
                 assert!(
                     !report.ok && problem.message.contains("no redaction vouches"),
@@ -211,7 +225,7 @@ fn salvage_keeps_all_that_could_be_read_and_admits_each_loss() {
                 );
             }
             let saved = held(&salvaged).map(Result::unwrap_or_default);
-            let readable = read_only(&dir).map(|store| held(&store));
+            let readable = read_only(options, &dir).map(|store| held(&store));
             for (index, (saved, whole)) in saved.iter().zip(&whole).enumerate() {
                 let was_readable = readable.as_ref().is_ok_and(|it| it[index].is_ok());
                 assert!(

@@ -30,6 +30,8 @@ mod contract;
 mod damage;
 mod deleting;
 mod editing;
+#[cfg(all(feature = "encryption", feature = "search"))]
+mod encrypting;
 mod erasure;
 mod events;
 mod exports;

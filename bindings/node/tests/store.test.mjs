@@ -322,3 +322,19 @@ test("an export with a masked line is restored, and not appended", async (t) => 
   await copy.restore(lines);
   assert.deepEqual([await copy.export(), await copy.anchors()], [lines, await store.anchors()]);
 });
+
+test("a key opens its store, and a rekey keeps the handle working", async () => {
+  const [place, key, newKey] = [newPath(), "1f".repeat(32), "2e".repeat(32)];
+  const store = await open(place, { key });
+  await store.conversation("c").user("Hello");
+  await store.rekey(newKey);
+  await store.conversation("c").user("Still there?");
+  await store.close();
+
+  await rejects(open(place), Unsupported, "key_required");
+  await rejects(open(place, { key }), Unsupported, "wrong_key");
+  await assert.rejects(open(place, { key: key.slice(1) }), (error) => !error.message.includes("1f1f"));
+  const reopened = await open(place, { key: `${newKey}\r\n` });
+  assert.equal((await reopened.conversation("c").transcript()).length, 2);
+  await reopened.close();
+});
