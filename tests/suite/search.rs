@@ -272,7 +272,7 @@ fn a_shared_message_is_a_hit_in_just_the_forks_that_show_it() {
                 _ => save(&format!("m{step}")),
             };
             match random.u8(..8) {
-                0 => drop(store.compact().unwrap()),
+                0 => store.compact().unwrap(),
                 1..4 => index(&store),
                 4..6 => continue,
                 _ => {}
