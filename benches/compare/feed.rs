@@ -1,6 +1,7 @@
 //! The commands `changes`, `tables` and `sync`, each in a new process, in stores of four shapes.
 //!
 //! The stores take minutes to make. With `CHATLEDGER_BENCH_STORES` they are kept in that directory for the next run.
+//! `CHATLEDGER_BENCH_SHAPES=02` takes only the first and the third.
 
 use std::ffi::{OsStr, OsString};
 use std::io::{BufRead, BufReader};
@@ -20,6 +21,11 @@ use crate::workload::{Shape, Workload};
 /// Events and conversations.
 const SHAPES: [(usize, usize); 4] =
     [(1_000_000, 1000), (1_000_000, 100_000), (10_000_000, 1000), (10_000_000, 100_000)];
+
+fn shapes() -> impl Iterator<Item = (usize, usize)> {
+    let chosen = env::var("CHATLEDGER_BENCH_SHAPES").unwrap_or("0123".into());
+    chosen.into_bytes().into_iter().map(|digit| SHAPES[usize::from(digit - b'0')])
+}
 
 /// A store, with room beside it for its tables and its copy.
 struct Subject {
@@ -107,7 +113,7 @@ impl Subject {
     }
 
     fn all() -> impl Iterator<Item = Self> {
-        SHAPES.into_iter().map(|shape| Self::new(shape, None))
+        shapes().map(|shape| Self::new(shape, None))
     }
 
     fn command(&self, name: &str) -> Command {
@@ -249,7 +255,7 @@ pub fn postgres(report: &mut Report) {
     };
     let url = || format!("{server}?sslmode=disable&schema=bench-{}", Uuid::generate());
     following("PostgreSQL", url().as_ref(), report);
-    let subjects = [SHAPES[0], SHAPES[1]].map(|shape| Subject::new(shape, Some(url())));
+    let subjects = Vec::from_iter(shapes().map(|shape| Subject::new(shape, Some(url()))));
     for subject in &subjects {
         subject.against_export(report, 1);
         subject.against_restoring(report);

@@ -6,7 +6,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use super::append::Append;
-use super::chain::{Commit, Link, Origin, StoreId, Tip};
+use super::chain::{Commit, Link, Origin, Stamp, StoreId, Tip};
 use super::delta::{Delta, DeltaQuery, Moment};
 use super::lines::Lines;
 use crate::encryption::{Cipher, EncryptionKey};
@@ -80,16 +80,10 @@ pub(crate) trait Log: Send + Sync {
     /// Whether the log still holds all that a moment saw. After a restore or a failover it may not.
     fn has_passed(&self, prefix: &str, moment: &Moment) -> Result<bool>;
 
-    /// Whether a scan that shows a commit also shows all before it.
-    #[cfg(feature = "search")]
-    fn shows_commits_in_order(&self) -> bool {
-        true
-    }
-
-    /// Waits until every commit that has its number by now shows, or never will. `false` means that it cannot tell.
-    #[cfg(feature = "search")]
-    fn await_commits_in_flight(&self) -> Result<bool> {
-        Ok(true)
+    /// The whole log's moment just after the commit that brought a conversation to `end`. There is none where commits do
+    /// not show in the order of their numbers.
+    fn moment_of(&self, _conversation: &ConversationId, _end: Link, _stamp: Stamp) -> Option<Moment> {
+        None
     }
 
     /// Stored lines that belong to no chain, which a scan therefore never meets. It reads the whole log.

@@ -7,6 +7,7 @@ mod binary;
 mod build;
 #[path = "../common/cluster.rs"]
 mod cluster;
+mod consumers;
 mod encryption;
 mod migration;
 mod packing;

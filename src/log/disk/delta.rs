@@ -136,7 +136,7 @@ pub(super) fn has_passed(reader: &Reader, prefix: &str, moment: &Moment) -> Resu
     };
     let last = &entries[entries.len() - 1].entry;
     let Some(tip) = last.tip() else { unreachable!("it has a block after the commit") };
-    if tip.end.position < witness.position {
+    if tip.end.position < witness.position || witness.is_contradicted_by(&entries) {
         return Ok(false);
     }
 

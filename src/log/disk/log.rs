@@ -25,7 +25,7 @@ use crate::encryption::{Cipher, EncryptionKey};
 use crate::error::{At, Error, Result};
 use crate::event::{ConversationId, Position};
 use crate::log::{
-    Commit, Delta, DeltaQuery, Lines, Link, Log, Moment, Removals, StoreId, Substitutes, Tip, Tips,
+    Commit, Delta, DeltaQuery, Lines, Link, Log, Moment, Removals, Stamp, StoreId, Substitutes, Tip, Tips,
     Transaction, Visit, Wait, Watch,
 };
 
@@ -171,6 +171,10 @@ impl Log for Disk {
     fn has_passed(&self, prefix: &str, moment: &Moment) -> Result<bool> {
         self.reader().refresh()?;
         delta::has_passed(self.reader(), prefix, moment)
+    }
+
+    fn moment_of(&self, conversation: &ConversationId, end: Link, stamp: Stamp) -> Option<Moment> {
+        Some(delta::moment_of(self.reader(), "", conversation, end, stamp))
     }
 
     fn transaction(&self) -> Result<Box<dyn Transaction + '_>> {

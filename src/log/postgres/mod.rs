@@ -128,34 +128,6 @@ impl Postgres {
         self.database.tip_of(row)
     }
 
-    /// Waits until every commit that has its number by now shows, or never will. `false` means that it cannot tell.
-    ///
-    /// A transaction that has drawn a number holds a lock on the sequence until it has ended.
-    #[cfg(feature = "search")]
-    fn await_commits(&self) -> Result<bool> {
-        const IN_FLIGHT: &str = "
-            select pg_is_in_recovery() as is_replica, array(
-                select virtualtransaction from pg_locks
-                where relation = '$.commits'::regclass and mode = 'RowExclusiveLock'
-                  and database = (select oid from pg_database where datname = current_database())
-                  and ($1::text[] is null or virtualtransaction = any($1))
-            ) as transactions";
-        let mut awaited: Option<Vec<String>> = None;
-        for _ in 0..50 {
-            let rows = self.query(Effort::Small, IN_FLIGHT, &[&awaited])?;
-            // A replica does not see the primary's locks.
-            let Some(row) = rows.first().filter(|row| matches!(row.try_get("is_replica"), Ok(false))) else {
-                break;
-            };
-            awaited = row.try_get("transactions").ok();
-            if awaited.as_ref().is_some_and(Vec::is_empty) {
-                return Ok(true);
-            }
-            std::thread::sleep(Duration::from_millis(4));
-        }
-        Ok(false)
-    }
-
     fn refuse_if_read_only(&self) -> Result<()> {
         if self.settings.read_only { Err(Error::read_only()) } else { Ok(()) }
     }
@@ -231,16 +203,6 @@ impl Log for Postgres {
 
     fn has_passed(&self, _: &str, moment: &Moment) -> Result<bool> {
         delta::has_passed(&self.database, moment)
-    }
-
-    #[cfg(feature = "search")]
-    fn shows_commits_in_order(&self) -> bool {
-        false
-    }
-
-    #[cfg(feature = "search")]
-    fn await_commits_in_flight(&self) -> Result<bool> {
-        self.await_commits()
     }
 
     fn stray_lines(&self) -> Result<Vec<Damage>> {

@@ -20,6 +20,7 @@ use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 
+use super::backlog;
 use super::key_values::{KeyValues, sled_can_run};
 use super::recent;
 use super::row_file::RowFile;
@@ -30,7 +31,7 @@ use crate::fs::lock::{Held, Lock};
 use crate::fs::{Open, unless};
 use crate::log::{Progress, Tips};
 use crate::views::directory::Views;
-use crate::views::feed::{self, Check, Fault};
+use crate::views::feed::Fault;
 use crate::views::listing::{Listing, Query};
 
 const NAME: &str = "catalog";
@@ -126,12 +127,12 @@ impl LocalCatalog {
         query: &Query,
         progress: &Progress,
     ) -> Result<Vec<Listing>, Fault> {
-        let (table, check) = match state.table.take() {
-            Some(table) => (table, Check::Quick),
-            None => (self.open(state.spare_index.take())?, Check::Thorough),
+        let table = match state.table.take() {
+            Some(table) => table,
+            None => self.open(state.spare_index.take())?,
         };
         let table = state.table.insert(table);
-        table.catch_up(&self.views, check, progress)?;
+        table.catch_up(&self.views, progress)?;
         let listings = table.list(&self.views, query)?;
         if let Some(table) = state.table.take_if(|table| table.is_wasteful()) {
             self.rewrite(table)?;
@@ -227,11 +228,7 @@ impl LocalCatalog {
         let mut rows = open(Open::Write)?;
         // Rows of another history, from before a restore, may hold the text under any conversation.
         if recent::check(&self.views, &rows).is_err() {
-            feed::changes(
-                &self.views,
-                &Table::new(open(Open::Read)?, KeyValues::in_memory())?,
-                Check::Thorough,
-            )?;
+            backlog::of(&self.views, &Table::new(open(Open::Read)?, KeyValues::in_memory())?)?;
         }
         rows.wipe(&self.views, |seen| {
             removals.get(&seen.conversation).is_some_and(|tip| seen.is_withdrawn_by(tip))

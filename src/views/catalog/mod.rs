@@ -12,6 +12,7 @@
 //! Stored rows are found by their scopes as they are by their labels. On disk a small scope is listed from its own tips
 //! all the same, since it then waits for no other process, and pays nothing for what other scopes have written.
 
+mod backlog;
 mod key_values;
 mod local;
 #[cfg(feature = "postgres")]

@@ -6,6 +6,7 @@
 use std::cmp::Reverse;
 use std::collections::HashSet;
 
+use super::backlog::{self, Coverage};
 use super::row_file::{Entry, Row, RowFile};
 use super::select;
 use super::table::{append_rows, candidate};
@@ -13,7 +14,7 @@ use crate::error::Error;
 use crate::event::ConversationId;
 use crate::log::{Commit, Progress};
 use crate::views::directory::Views;
-use crate::views::feed::{self, Check, Coverage, Fault, Seen};
+use crate::views::feed::{Fault, Seen};
 use crate::views::listing::{Listing, Query, Rank};
 
 /// How much of the file is read: some hundreds of rows. The index is also left behind by no more than this.
@@ -45,12 +46,12 @@ pub(super) fn list(
 
 /// Fails unless the last rows show that the file is of this log's history.
 pub(super) fn check(views: &Views, rows: &RowFile) -> Result<(), Fault> {
-    feed::changes(views, &Recent::read(rows)?, Check::Thorough).map(drop)
+    backlog::of(views, &Recent::read(rows)?).map(drop)
 }
 
 fn catch_up(views: &Views, mut rows: RowFile, progress: &Progress) -> Result<Recent, Fault> {
     let recent = Recent::read(&rows)?;
-    let changed = feed::changes(views, &recent, Check::Thorough)?;
+    let changed = backlog::of(views, &recent)?;
     if changed.is_empty() {
         return Ok(recent);
     }

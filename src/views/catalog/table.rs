@@ -18,6 +18,7 @@ use std::path::Path;
 
 use bincode::{Decode, Encode};
 
+use super::backlog::{self, Coverage};
 use super::key_values::{Batch, Key, KeyValues};
 use super::row_file::{Entry, Extent, Row, RowFile};
 use super::select::{self, Candidate};
@@ -25,7 +26,7 @@ use crate::error::Error;
 use crate::event::ConversationId;
 use crate::log::{Commit, Progress, Tip, bytes};
 use crate::views::directory::Views;
-use crate::views::feed::{self, Check, Coverage, Fault, Reading, Seen};
+use crate::views::feed::{self, Fault, Reading, Seen};
 use crate::views::listing::{Listing, Query, Rank};
 
 const INDEXED: &[u8] = b"c";
@@ -228,11 +229,11 @@ impl Table {
         self.pointers(Commit(u64::MAX)).map(|pointer| self.rows.entry(pointer?.extent))
     }
 
-    pub fn catch_up(&mut self, views: &Views, check: Check, progress: &Progress) -> Result<(), Fault> {
+    pub fn catch_up(&mut self, views: &Views, progress: &Progress) -> Result<(), Fault> {
         if self.indexed.end < self.rows.len {
             self.rows.truncate(self.indexed.end)?;
         }
-        let changed = feed::changes(views, self, check)?;
+        let changed = backlog::of(views, self)?;
         append_rows(views, &mut self.rows, &changed, progress)?;
         if !changed.is_empty() {
             self.index_new_entries()?;
@@ -272,7 +273,7 @@ impl Table {
             }
         }
         for (conversation, tip) in views.log.tips(Commit::default())? {
-            if tip.stamp.commit <= self.cursor() && !feed::covers(self, &conversation, &tip)? {
+            if tip.stamp.commit <= self.cursor() && !feed::covers(self.seen(&conversation)?, &tip) {
                 false_rows.push(conversation);
             }
         }
@@ -288,8 +289,7 @@ impl Table {
     /// Writes a new, synced row file with the entries that the log has not superseded. Those that it has are left to
     /// the next catching up, so this reads no events.
     pub fn copy_current_rows(&self, views: &Views, path: &Path) -> Result<(), Fault> {
-        let mut changed =
-            Vec::from_iter(feed::changes(views, self, Check::Thorough)?.into_iter().map(|(id, _)| id));
+        let mut changed = Vec::from_iter(backlog::of(views, self)?.into_iter().map(|(id, _)| id));
         changed.sort();
         let mut pointers = self.pointers(Commit(u64::MAX)).collect::<Result<Vec<_>, _>>()?;
         if let Some(last) = self

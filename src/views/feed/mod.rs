@@ -1,7 +1,7 @@
 //! What has changed in a whole store, and what must be forgotten.
 //!
-//! Everything that spans the store learns that here: the catalog, search, `changes`, and through those `tables` and
-//! `sync`. The feed only names conversations, each with its tip and with how much of it the consumer has. The consumer
+//! Everything that spans the store learns that here: the catalog, search, `sync`, `changes`, and through that
+//! `tables`. The feed only names conversations, each with its tip and with how much of it the consumer has. The consumer
 //! reads the lines itself.
 //!
 //! A consumer that is far behind gets them in [batches](Batch), in the order of their IDs, while writers go on. Its
@@ -21,10 +21,10 @@
 mod batch;
 mod cursor;
 mod meter;
-mod old;
+mod view;
 
 pub(crate) use self::batch::Batch;
 pub use self::batch::ResetReason;
 pub(crate) use self::cursor::Cursor;
 pub(crate) use self::meter::Meter;
-pub(super) use self::old::*;
+pub(super) use self::view::{Fault, Reading, Seen, covers, read_one, since};

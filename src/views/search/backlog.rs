@@ -6,9 +6,9 @@ use super::generation::Generation;
 use super::revision::{IndexedConversation, Reindexing};
 use crate::error::Result;
 use crate::event::ConversationId;
-use crate::log::{Commit, Tip};
+use crate::log::{Changed, Delta, Moment, Tip};
 use crate::views::directory::Views;
-use crate::views::feed::{self, Check, Fault, Reading};
+use crate::views::feed::{self, Fault, Reading};
 
 /// Up to these, reading the backlog for each search costs less than a commit of the index.
 const MOST_CONVERSATIONS: usize = 8;
@@ -26,24 +26,20 @@ pub(super) struct SearchBacklog {
     pub changes: Vec<StaleConversation>,
     /// Those that were damaged when they were last read, and have not been written since.
     pub retries: Vec<StaleConversation>,
-    /// The last commit that the log showed.
-    pub last_commit: Commit,
+    /// The moment that it brings the index to, if it has all conversations.
+    pub now: Option<Moment>,
 }
 
 impl SearchBacklog {
-    pub fn of(views: &Views, generation: Option<&Generation>, check: Check) -> Result<Self, Fault> {
-        let (changed, cursor) = match generation {
-            Some(generation) => (feed::changes(views, generation, check)?, generation.header.cursor),
-            None => (views.log.tips(Commit::default())?, Commit::default()),
-        };
-        let last_commit = changed.last().map_or(cursor, |(_, tip)| tip.stamp.commit);
+    pub fn of(views: &Views, generation: Option<&Generation>) -> Result<Self, Fault> {
+        let Delta { changed, now } = feed::since(views, generation.and_then(|it| it.header.moment.as_ref()))?;
         let mut damaged = BTreeSet::from_iter(generation.iter().flat_map(|it| &it.header.damaged));
         let mut forgotten = BTreeSet::from_iter(generation.iter().flat_map(|it| &it.header.forgotten));
 
         let mut changes = Vec::new();
-        for (conversation, tip) in changed {
+        for Changed { conversation, tip, .. } in changed {
             let before = generation.map(|it| it.indexed(&conversation)).transpose()?.flatten();
-            // Where commits show out of order, the cursor lags, and the feed repeats some.
+            // The feed may repeat some.
             if !before.as_ref().is_some_and(|it| it.seen.is_at(&tip)) {
                 // Of a damaged or forgotten conversation, it has no message to go on from.
                 let lacks_messages = damaged.remove(&conversation) || forgotten.remove(&conversation);
@@ -57,7 +53,7 @@ impl SearchBacklog {
         };
         changes.extend(forgotten.into_iter().map(from_nothing).collect::<Result<Vec<_>, Fault>>()?);
         let retries = damaged.into_iter().map(from_nothing).collect::<Result<_, Fault>>()?;
-        Ok(Self { changes, retries, last_commit })
+        Ok(Self { changes, retries, now: Some(now) })
     }
 
     pub fn is_worth_indexing(&self) -> bool {

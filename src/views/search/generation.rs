@@ -5,11 +5,11 @@ use std::ops::Bound;
 
 use tantivy::collector::{DocSetCollector, TopDocs};
 use tantivy::query::{
-    Bm25StatisticsProvider, BooleanQuery, ConstScoreQuery, ExistsQuery, Occur, PhraseQuery, Query,
-    RangeQuery, TermQuery, TermSetQuery,
+    Bm25StatisticsProvider, BooleanQuery, ConstScoreQuery, Occur, PhraseQuery, Query, RangeQuery, TermQuery,
+    TermSetQuery,
 };
 use tantivy::schema::{Field, IndexRecordOption, Value};
-use tantivy::{DocAddress, DocSet, Order, ReloadPolicy, Searcher, TERMINATED, TantivyDocument, Term};
+use tantivy::{DocAddress, DocSet, ReloadPolicy, Searcher, TERMINATED, TantivyDocument, Term};
 
 use super::files::IndexDirectory;
 use super::loan::{Loan, Loans};
@@ -17,11 +17,11 @@ use super::pattern::Pattern;
 use super::ranking::{PREFIX_SCORE, Ranked, Weights};
 use super::revision::{IndexedConversation, MessageSpan, Outdated};
 use super::schema::{
-    self, BORROWER, COMMIT_NAME, CONVERSATION, FIRST, ID, IndexHeader, LAST, LENDER, STATE, STATE_OF, TEXT,
+    self, BORROWER, CONVERSATION, FIRST, ID, IndexHeader, LAST, LENDER, STATE, STATE_OF, TEXT,
 };
 use crate::event::{ConversationId, Key, Position};
-use crate::log::{Commit, StoreId, bytes};
-use crate::views::feed::{Coverage, Fault, Seen};
+use crate::log::{StoreId, bytes};
+use crate::views::feed::{Fault, Seen};
 
 pub(super) struct Generation {
     /// The list of segments that it was opened from. While the file is the same, so is the index.
@@ -109,13 +109,8 @@ impl Generation {
         document.get_first(STATE).and_then(|state| bytes::decode(state.as_bytes()?)).ok_or_else(malformed)
     }
 
-    /// `count` conversations after the first `skipped`, last written first.
-    fn page_of_newest(&self, skipped: usize, count: usize) -> Result<Vec<DocAddress>, Fault> {
-        let newest = TopDocs::with_limit(count)
-            .and_offset(skipped)
-            .order_by_fast_field::<u64>(COMMIT_NAME, Order::Desc);
-        let found = self.searcher.search(&ExistsQuery::new(COMMIT_NAME.into(), false), &newest)?;
-        Ok(found.into_iter().map(|(_, address)| address).collect())
+    pub fn seen(&self, conversation: &ConversationId) -> Result<Option<Seen>, Fault> {
+        Ok(self.indexed(conversation)?.map(|indexed| indexed.seen))
     }
 
     /// The best of the messages that match, in the conversations `within` or in all, but for those that are outdated.
@@ -242,32 +237,5 @@ impl Generation {
             frequencies.push(phrase.words.iter().map(frequency).collect::<Result<_, _>>()?);
         }
         Ok(Weights::new(self.searcher.total_num_docs()?, self.searcher.total_num_tokens(TEXT)?, &frequencies))
-    }
-}
-
-impl Coverage for Generation {
-    fn cursor(&self) -> Commit {
-        self.header.cursor
-    }
-
-    fn seen(&self, conversation: &ConversationId) -> Result<Option<Seen>, Fault> {
-        Ok(self.indexed(conversation)?.map(|indexed| indexed.seen))
-    }
-
-    /// The header has the first, which as a rule is all that is asked for. The others come in pages that double.
-    fn newest(&self) -> impl Iterator<Item = Result<Seen, Fault>> {
-        let mut page = Vec::new().into_iter();
-        let mut given = 0;
-        let others = std::iter::from_fn(move || {
-            if page.len() == 0 {
-                page = match self.page_of_newest(given, given.max(16)) {
-                    Ok(page) => page.into_iter(),
-                    Err(fault) => return Some(Err(fault)),
-                };
-            }
-            given += 1;
-            Some(self.indexed_at(page.next()?).map(|indexed| indexed.seen))
-        });
-        self.header.newest.clone().map(Ok).into_iter().chain(others)
     }
 }

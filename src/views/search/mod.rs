@@ -31,6 +31,7 @@ mod within;
 mod words;
 mod writer;
 
+use std::collections::HashSet;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
@@ -48,7 +49,7 @@ use self::within::Detours;
 pub(crate) use self::within::Within;
 use self::writer::Indexer;
 use super::directory::Views;
-use super::feed::{self, Check, Fault, Reading};
+use super::feed::{self, Fault, Reading};
 use super::search_files;
 use crate::error::{Error, Result};
 use crate::event::ConversationId;
@@ -100,7 +101,7 @@ impl SearchIndex {
                 (Ok(None) | Err(Error::Damaged(_)), Some(within)) => {
                     Ok(Within::backlog_of(&self.views, within)?)
                 }
-                (Ok(None), None) => SearchBacklog::of(&self.views, None, Check::Quick),
+                (Ok(None), None) => SearchBacklog::of(&self.views, None),
                 (Err(error), _) => return Err(error),
             },
         };
@@ -161,14 +162,11 @@ impl SearchIndex {
         let meta = self.directory.read_meta()?;
         last_meta.clone_from(&meta);
         let known = self.generation.lock().clone().filter(|known| Some(&known.meta) == meta.as_ref());
-        let (generation, check) = match (known, meta) {
-            (Some(known), _) => (Some(known), Check::Quick),
-            (None, Some(meta)) => {
-                (Generation::open(&self.directory, meta, self.views.log.id())?.map(Arc::new), Check::Thorough)
-            }
-            (None, None) => (None, Check::Quick),
+        let generation = match (known, meta) {
+            (None, Some(meta)) => Generation::open(&self.directory, meta, self.views.log.id())?.map(Arc::new),
+            (known, _) => known,
         };
-        let backlog = SearchBacklog::of(&self.views, generation.as_deref(), check)?;
+        let backlog = SearchBacklog::of(&self.views, generation.as_deref())?;
         self.generation.lock().clone_from(&generation);
         Ok(Current { generation, backlog })
     }
@@ -184,20 +182,14 @@ impl SearchIndex {
             }
         };
         // Whoever had the lock may have done the work.
-        let Current { generation, mut backlog } = self.current(last_meta)?;
+        let Current { generation, backlog } = self.current(last_meta)?;
         if !backlog.is_worth_indexing() {
             return Ok(true);
-        }
-        // The cursor may pass a commit only once all before it show, so those are waited for and then looked for.
-        let mut settled = Some(backlog.last_commit);
-        if !self.views.log.shows_commits_in_order() {
-            settled = self.views.log.await_commits_in_flight()?.then_some(backlog.last_commit);
-            backlog = SearchBacklog::of(&self.views, generation.as_deref(), Check::Quick)?;
         }
         // Under the lock there are no races.
         *last_meta = None;
         let mut writer = Indexer::new(&self.views, &self.directory, generation.as_deref())?;
-        writer.take_in(&backlog, settled, progress)?;
+        writer.take_in(&backlog, progress)?;
         if backlog.changes.iter().any(StaleConversation::must_leave_the_files) {
             writer.expunge()?;
         }
@@ -212,7 +204,7 @@ impl SearchIndex {
             let Some(generation) = Generation::open(&self.directory, meta, self.views.log.id())? else {
                 return Ok(false);
             };
-            let backlog = SearchBacklog::of(&self.views, Some(&generation), Check::Thorough)?;
+            let backlog = SearchBacklog::of(&self.views, Some(&generation))?;
             let is_withdrawn = |it: &&StaleConversation| {
                 it.before.as_ref().is_some_and(|old| old.seen.is_withdrawn_by(&it.tip))
             };
@@ -249,10 +241,12 @@ impl SearchIndex {
 
     fn false_entries_of(&self, generation: &Generation) -> Result<Vec<ConversationId>, Fault> {
         let mut false_entries = Vec::new();
-        for (conversation, tip) in self.views.log.tips(Commit::default())? {
-            if tip.stamp.commit > generation.header.cursor
-                || generation.header.lacks_messages_of(&conversation)
-            {
+        let tips = self.views.log.tips(Commit::default())?;
+        // This comes second, so that it has each conversation whose tip is newer than the index.
+        let later = feed::since(&self.views, generation.header.moment.as_ref())?.changed;
+        let later = HashSet::<_>::from_iter(later.into_iter().map(|it| it.conversation));
+        for (conversation, tip) in tips {
+            if later.contains(&conversation) || generation.header.lacks_messages_of(&conversation) {
                 continue;
             }
             let spans = match feed::read_one(&self.views, &conversation, &tip, |history| {
@@ -267,7 +261,9 @@ impl SearchIndex {
                 Reading::Gone => Vec::new(),
                 Reading::Damaged(damage) => return Err(damage.into()),
             };
-            if !feed::covers(generation, &conversation, &tip)? || generation.spans(&conversation)? != spans {
+            if !feed::covers(generation.seen(&conversation)?, &tip)
+                || generation.spans(&conversation)? != spans
+            {
                 false_entries.push(conversation);
             }
         }

@@ -3,7 +3,7 @@
 //! | One for each | Is found by | Stores |
 //! |---|---|---|
 //! | message, or title | its words; its conversation and position; a hash of its ID | where its events are, but not its text |
-//! | conversation | its ID; its last commit; the two sides of its [loan](super::loan) | how far it is indexed: an `IndexedConversation` |
+//! | conversation | its ID; the two sides of its [loan](super::loan) | how far it is indexed: an `IndexedConversation` |
 
 use std::collections::BTreeSet;
 
@@ -12,7 +12,7 @@ use base64::prelude::BASE64_STANDARD;
 use bincode::{Decode, Encode};
 use tantivy::query::{BooleanQuery, Query, TermQuery};
 use tantivy::schema::{
-    FAST, Field, IndexRecordOption, NumericOptions, STORED, Schema, TextFieldIndexing, TextOptions,
+    Field, IndexRecordOption, NumericOptions, STORED, Schema, TextFieldIndexing, TextOptions,
 };
 use tantivy::{Index, IndexSettings, TantivyError, Term};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
@@ -21,12 +21,12 @@ use super::files::IndexDirectory;
 use super::revision::Outdated;
 use super::words::WordTokenizer;
 use crate::event::{ConversationId, Key};
-use crate::log::{Commit, StoreId, bytes};
+use crate::log::{Moment, StoreId, bytes};
 use crate::projection::{Projection, Transcript};
-use crate::views::feed::{Fault, Seen};
+use crate::views::feed::Fault;
 
 /// Raise it when the fields, the words or the text of a message change. An index of another version is made again.
-const VERSION: u32 = 4;
+const VERSION: u32 = 5;
 const TOKENIZER: &str = "words";
 
 pub(super) const TEXT: Field = Field::from_field_id(0);
@@ -34,12 +34,10 @@ pub(super) const CONVERSATION: Field = Field::from_field_id(1);
 pub(super) const FIRST: Field = Field::from_field_id(2);
 pub(super) const LAST: Field = Field::from_field_id(3);
 pub(super) const STATE_OF: Field = Field::from_field_id(4);
-pub(super) const COMMIT: Field = Field::from_field_id(5);
-pub(super) const STATE: Field = Field::from_field_id(6);
-pub(super) const ID: Field = Field::from_field_id(7);
-pub(super) const BORROWER: Field = Field::from_field_id(8);
-pub(super) const LENDER: Field = Field::from_field_id(9);
-pub(super) const COMMIT_NAME: &str = "commit";
+pub(super) const STATE: Field = Field::from_field_id(5);
+pub(super) const ID: Field = Field::from_field_id(6);
+pub(super) const BORROWER: Field = Field::from_field_id(7);
+pub(super) const LENDER: Field = Field::from_field_id(8);
 
 impl From<TantivyError> for Fault {
     fn from(error: TantivyError) -> Self {
@@ -60,13 +58,12 @@ fn schema() -> Schema {
         schema.add_u64_field("first", NumericOptions::default().set_indexed().set_stored()),
         schema.add_u64_field("last", STORED),
         schema.add_text_field("state_of", indexed_as(id.clone())),
-        schema.add_u64_field(COMMIT_NAME, FAST),
         schema.add_bytes_field("state", STORED),
         schema.add_u64_field("id", NumericOptions::default().set_indexed()),
         schema.add_text_field("borrower", indexed_as(id.clone())),
         schema.add_text_field("lender", indexed_as(id)),
     ];
-    assert_eq!(fields, [TEXT, CONVERSATION, FIRST, LAST, STATE_OF, COMMIT, STATE, ID, BORROWER, LENDER]);
+    assert_eq!(fields, [TEXT, CONVERSATION, FIRST, LAST, STATE_OF, STATE, ID, BORROWER, LENDER]);
     schema.build()
 }
 
@@ -115,9 +112,8 @@ pub(super) fn outdated_messages(
 /// What each commit of the index says about the index as a whole.
 #[derive(Clone, Default, Encode, Decode)]
 pub(super) struct IndexHeader {
-    pub cursor: Commit,
-    /// The last written of the conversations that it has taken in, even if that one is gone.
-    pub newest: Option<Seen>,
+    /// It has taken in all that this saw.
+    pub moment: Option<Moment>,
     /// Those that could not be read. Each search tries again.
     pub damaged: BTreeSet<ConversationId>,
     /// Those whose messages went with a lender's. The feed does not bring them again.

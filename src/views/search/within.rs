@@ -14,7 +14,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use super::backlog::{SearchBacklog, StaleConversation};
 use crate::error::Result;
 use crate::event::ConversationId;
-use crate::log::{Commit, Tip};
+use crate::log::Tip;
 use crate::views::directory::Views;
 use crate::views::listing::Listing;
 
@@ -35,7 +35,7 @@ pub(crate) struct Within {
 fn unindexed(tips: Vec<(ConversationId, Tip)>) -> SearchBacklog {
     let changes =
         tips.into_iter().map(|(conversation, tip)| StaleConversation { conversation, tip, before: None });
-    SearchBacklog { changes: changes.collect(), retries: Vec::new(), last_commit: Commit::default() }
+    SearchBacklog { changes: changes.collect(), retries: Vec::new(), now: None }
 }
 
 impl Within {

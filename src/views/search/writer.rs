@@ -16,13 +16,13 @@ use super::loan;
 use super::merging::UntilFull;
 use super::revision::{Document, IndexedConversation, Outdated, Reindexing};
 use super::schema::{
-    self, BORROWER, COMMIT, CONVERSATION, FIRST, ID, IndexHeader, LAST, LENDER, STATE, STATE_OF, TEXT,
+    self, BORROWER, CONVERSATION, FIRST, ID, IndexHeader, LAST, LENDER, STATE, STATE_OF, TEXT,
 };
 use crate::event::ConversationId;
 use crate::fs::unless;
-use crate::log::{Commit, Progress, Tip, bytes};
+use crate::log::{Progress, Tip, bytes};
 use crate::views::directory::Views;
-use crate::views::feed::{Coverage, Fault, Reading, Seen};
+use crate::views::feed::{Fault, Reading, Seen};
 
 const MOST_THREADS: usize = 4;
 /// A thread writes a segment when its part of the index has grown to this.
@@ -72,13 +72,7 @@ impl<'a> Indexer<'a> {
         Ok(writer)
     }
 
-    /// Indexes the backlog, and moves the cursor up to `settled`, if that is given.
-    pub fn take_in(
-        &mut self,
-        backlog: &SearchBacklog,
-        settled: Option<Commit>,
-        progress: &Progress,
-    ) -> Result<(), Fault> {
+    pub fn take_in(&mut self, backlog: &SearchBacklog, progress: &Progress) -> Result<(), Fault> {
         let changes = || backlog.retries.iter().chain(&backlog.changes);
         let total: u64 = changes().map(|change| change.tip.line_bytes).sum();
         let cores = available_parallelism().map_or(1, usize::from).min(MOST_THREADS);
@@ -137,7 +131,7 @@ impl<'a> Indexer<'a> {
                 self.put(&writer, conversation, tip, reading)
             })?;
         }
-        self.header.cursor = self.header.cursor.max(settled.unwrap_or_default());
+        self.header.moment.clone_from(&backlog.now);
         self.commit(writer)
     }
 
@@ -170,9 +164,6 @@ impl<'a> Indexer<'a> {
         let seen = Seen::at(conversation, tip);
         self.header.damaged.remove(conversation);
         self.header.forgotten.remove(conversation);
-        if self.header.newest.as_ref().is_none_or(|newest| newest.stamp.commit < tip.stamp.commit) {
-            self.header.newest = Some(seen.clone());
-        }
         match reading {
             Reading::Read(Reindexing { documents, indexed, .. }) => {
                 for document in documents {
@@ -283,7 +274,6 @@ fn message(conversation: &ConversationId, Document { span, id, text }: Document)
 fn state(indexed: &IndexedConversation) -> TantivyDocument {
     let mut document = TantivyDocument::new();
     document.add_text(STATE_OF, indexed.seen.conversation.as_str());
-    document.add_u64(COMMIT, indexed.seen.stamp.commit.0);
     if let Some(loan) = &indexed.loan {
         document.add_text(BORROWER, indexed.seen.conversation.as_str());
         document.add_text(LENDER, loan.lender.as_str());

@@ -250,3 +250,17 @@ fn the_stream_and_the_lines_give_the_same_changes() {
     assert_eq!(Vec::from_iter(lines.map(|line| line.unwrap().json)), streamed);
     assert_eq!(streamed.len(), 4);
 }
+
+#[test]
+fn a_long_first_pass_reports_its_progress() {
+    let dir = tempfile::tempdir().unwrap();
+    let (sender, reports) = std::sync::mpsc::channel();
+    let options = Store::options().on_progress(move |done, total| sender.send((done, total)).unwrap());
+    let store = options.open(&dir).unwrap();
+    crowd(&store, "a");
+    crowd(&store, "b");
+    let changes = store.changes(None).unwrap();
+    thread::sleep(Duration::from_millis(500));
+    assert_eq!(changes.count(), 2200 + 3);
+    assert_eq!(Vec::from_iter(reports.try_iter()), [(1024, 2200), (2200, 2200)]);
+}

@@ -1,6 +1,8 @@
 //! The whole store as one log: `changes`, `tables` and `sync`.
 
 mod changes;
+#[cfg(feature = "cli")]
+mod commands;
 mod sync;
 #[cfg(feature = "tables")]
 mod tables;

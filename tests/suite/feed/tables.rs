@@ -31,13 +31,13 @@ fn sql(file: &Path, query: &str) -> Vec<String> {
 }
 
 /// All but the usage of deleted conversations, which only a file that saw them has.
-fn rows(file: &Path) -> Vec<Vec<String>> {
+pub fn rows(file: &Path) -> Vec<Vec<String>> {
     let usage = "usage join chatledger_progress using (conversation_id) where position >= first";
     let tables = ["conversations", "labels", "state", "messages", "tool_calls", usage];
     tables.map(|table| sql(file, &format!("select * from {table} order by 1, 2, 3"))).into()
 }
 
-fn fresh_rows(store: &Store) -> Vec<Vec<String>> {
+pub fn fresh_rows(store: &Store) -> Vec<Vec<String>> {
     let dir = tempfile::tempdir().unwrap();
     store.tables(dir.path().join("fresh.db")).unwrap();
     rows(&dir.path().join("fresh.db"))
