@@ -12,6 +12,9 @@ use chatledger::{AgentRun, Body, Content, ContentFact, Event, OnRefusal, RunFact
 use crate::measure::{peak_mib, percentile, scratch, seconds};
 use crate::report::Report;
 
+/// Without a token, the server would ask the system whose each connection is.
+pub const TOKEN: &str = "benchmark";
+
 pub struct Server {
     child: Child,
     address: String,
@@ -27,7 +30,7 @@ impl Server {
     /// `command` is a program with its `--store`.
     pub fn spawn(mut command: Command, flags: &[&str]) -> Self {
         command.args(["serve", "--listen", "127.0.0.1:0"]).args(flags);
-        let mut child = command.env_remove("CHATLEDGER_TOKEN").stderr(Stdio::piped()).spawn().unwrap();
+        let mut child = command.env("CHATLEDGER_TOKEN", TOKEN).stderr(Stdio::piped()).spawn().unwrap();
         let greeting = BufReader::new(child.stderr.take().unwrap()).lines().next().unwrap().unwrap();
         Self { child, address: greeting.rsplit('/').next().unwrap().to_owned() }
     }
@@ -37,7 +40,7 @@ impl Server {
         let mut socket = TcpStream::connect(&self.address).unwrap();
         write!(
             socket,
-            "{request} HTTP/1.0\r\nHost: localhost\r\nContent-Length: {}\r\n\r\n{body}",
+            "{request} HTTP/1.0\r\nHost: localhost\r\nAuthorization: Bearer {TOKEN}\r\nContent-Length: {}\r\n\r\n{body}",
             body.len()
         )
         .unwrap();

@@ -9,6 +9,7 @@ use chatledger::{Custom, Event, Json};
 
 use crate::measure::{peak_mib, percentile, scratch, seconds};
 use crate::report::Report;
+use crate::requests::TOKEN;
 
 const WRITERS: usize = 64;
 const FOLLOWERS: usize = 1000;
@@ -16,8 +17,10 @@ const EVENTS_EACH: usize = 300;
 
 /// Sends a request, and reads the head of the answer. Gives the length of its body, if it has one.
 fn request(socket: &mut BufReader<TcpStream>, line: &str, body: &str) -> usize {
-    let request =
-        format!("{line} HTTP/1.1\r\nHost: localhost\r\nContent-Length: {}\r\n\r\n{body}", body.len());
+    let request = format!(
+        "{line} HTTP/1.1\r\nHost: localhost\r\nAuthorization: Bearer {TOKEN}\r\nContent-Length: {}\r\n\r\n{body}",
+        body.len()
+    );
     socket.get_mut().write_all(request.as_bytes()).unwrap();
     let head = Vec::from_iter(socket.lines().map(Result::unwrap).take_while(|line| !line.is_empty()));
     assert!(head[0].contains("200"), "{head:?}");
@@ -57,7 +60,7 @@ pub fn followers(report: &mut Report) {
         let dir = scratch();
         let mut command = Command::new(env!("CARGO_BIN_EXE_chatledger"));
         command.arg("--store").arg(dir.path()).args(["serve", "--listen", "127.0.0.1:0"]);
-        let mut server = command.env_remove("CHATLEDGER_TOKEN").stderr(Stdio::piped()).spawn().unwrap();
+        let mut server = command.env("CHATLEDGER_TOKEN", TOKEN).stderr(Stdio::piped()).spawn().unwrap();
         let greeting = BufReader::new(server.stderr.take().unwrap()).lines().next().unwrap().unwrap();
         let connect = || BufReader::new(TcpStream::connect(greeting.rsplit('/').next().unwrap()).unwrap());
 
