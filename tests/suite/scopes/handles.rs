@@ -14,6 +14,8 @@ on_both_logs!(
     erasing_a_scope_reaches_what_was_deleted_and_nothing_outside,
     a_removal_that_would_reach_a_fork_outside_is_refused,
     a_fork_from_outside_is_exported_as_a_conversation_of_its_own,
+    the_feed_has_the_scopes_changes_and_its_cursor_serves_no_other,
+    a_copy_gets_the_scope_and_a_fork_from_outside_only_if_it_has_the_parent,
     #[cfg(feature = "search")]
     a_large_scope_is_listed_and_searched_through_the_views
 );
@@ -112,6 +114,49 @@ fn a_removal_that_would_reach_a_fork_outside_is_refused(site: &Site) {
     assert_eq!(ann.redact(&Redact::secrets(["sk-later"])).unwrap().conversations, [id("chat")]);
     assert!(chat.delete().unwrap());
     assert_eq!(stored_lines(&whole, "acme/bob/copy"), before);
+}
+
+fn the_feed_has_the_scopes_changes_and_its_cursor_serves_no_other(site: &Site) {
+    let (ann, whole) = with_ann(site);
+    let read = |after: Option<&str>| {
+        let (mut seen, mut last) = (Vec::new(), String::new());
+        for change in ann.changes(after).unwrap() {
+            match change.unwrap() {
+                Change::Record { conversation_id, record } => {
+                    seen.push(format!("{conversation_id} {}", record.position));
+                }
+                Change::Reset { conversation_id, .. } => seen.push(format!("{conversation_id} reset")),
+                Change::Cursor { cursor } => last = cursor,
+            }
+        }
+        (seen, last)
+    };
+    add(&whole, &["acme/ann/a", "acme/ann/", "acme/bob/a"].map(|id| say(id, "Hi")));
+    let (seen, cursor) = read(None);
+    assert_eq!(seen, ["a 1"]);
+
+    whole.delete(&["acme/ann/a", "acme/ann/", "acme/bob/a"].map(id)).unwrap();
+    let (seen, _) = read(Some(&cursor));
+    assert!(seen[0] == "a reset" && seen.iter().all(|change| change.starts_with("a ")), "{seen:?}");
+    for other in [whole.scope(["acme", "bob"]).unwrap(), whole] {
+        assert!(matches!(other.changes(Some(&cursor)), Err(Error::CursorInvalid(_))));
+    }
+}
+
+fn a_copy_gets_the_scope_and_a_fork_from_outside_only_if_it_has_the_parent(site: &Site) {
+    let (ann, whole) = with_ann(site);
+    let dir = tempdir().unwrap();
+    let copy = Store::open(&dir).unwrap();
+    add(&whole, &["acme/ann/a", "acme/ann/", "templates/a"].map(|id| say(id, "Hi")));
+    whole.conversation("templates/a").unwrap().fork("acme/ann/fork").unwrap();
+    assert_eq!(ann.sync(&copy).unwrap().diverged, [id("fork")]);
+    assert_eq!(copy.conversation_ids().unwrap(), [id("acme/ann/a")]);
+    assert!(is_forbidden(whole.sync(&copy.scope(["acme"]).unwrap())));
+
+    assert_eq!(whole.scope(["templates"]).unwrap().sync(&copy).unwrap().events, 1);
+    assert_eq!(ann.sync(&copy).unwrap().diverged, []);
+    assert_eq!(stored_lines(&copy, "acme/ann/fork"), stored_lines(&whole, "acme/ann/fork"));
+    assert_verifies(&copy);
 }
 
 fn a_fork_from_outside_is_exported_as_a_conversation_of_its_own(site: &Site) {

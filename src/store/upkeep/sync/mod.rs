@@ -137,7 +137,9 @@ impl Pair<'_> {
     ) -> Result<Vec<(ConversationId, Tip)>> {
         changed.retain(|it| compared.get(&it.conversation).is_none_or(|ours| ours.end != it.tip.end));
         if changed.is_empty() {
-            return Ok(Vec::new());
+            // A fork may wait for a parent outside the scope, whose arrival neither feed shows.
+            let waiting = memory.diverged.iter().filter(|_| !self.scope.is_whole_store());
+            return self.source_tips(waiting.cloned());
         }
         let ends = self.source.log.ends(&Vec::from_iter(changed.iter().map(|it| &it.conversation)))?;
         let mut differing = Vec::new();
