@@ -102,7 +102,8 @@ impl ConversationIndex {
         }
     }
 
-    /// An index that knows where the conversation ends, and none of its events. That is enough for a tombstone.
+    /// An index that knows where the conversation ends, and none of its events. That is enough for a tombstone,
+    /// and for the record that closes a redaction.
     pub fn blank(conversation: &ConversationId, tip: &Tip) -> Self {
         let mut index = Self { newest: Chunk::after(tip.end.position), ..Self::new(conversation) };
         index.reach(tip);

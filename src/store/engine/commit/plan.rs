@@ -128,7 +128,7 @@ impl Planner<'_> {
         }
         let judge = Action::Judge(submissions.len());
 
-        if submissions.first().is_some_and(|first| first.removal().is_some()) {
+        if submissions.first().is_some_and(Submission::needs_no_index) {
             // No index is loaded, so a conversation can be removed however long or damaged it is.
             let erases = matches!(submissions[0].removal(), Some(Removal::Erase { .. }));
             for conversation in needed {
@@ -277,8 +277,8 @@ impl CommitPlan {
             return if has_room { remaining.len() } else { 0 };
         }
         if reshapes {
-            let tombstones = remaining.iter().take_while(|next| next.removal().is_some());
-            return tombstones.take(COMMIT_CONVERSATIONS).count().max(1);
+            let removals = remaining.iter().take_while(|next| next.needs_no_index());
+            return removals.take(COMMIT_CONVERSATIONS).count().max(1);
         }
         let mut bytes = self.bytes;
         let mut added = HashSet::default();

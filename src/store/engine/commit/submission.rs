@@ -236,6 +236,11 @@ impl Submission {
         if let Form::RedactionRecord(_, step) = self.0 { Some(step) } else { None }
     }
 
+    /// Whether the conversation's tip is enough to judge it, and to know a repeat of it.
+    pub(super) fn needs_no_index(&self) -> bool {
+        self.removal().is_some() || matches!(self.redaction_step(), Some(RedactionStep::Closing { .. }))
+    }
+
     /// Whether a caller has made an event that only a store may make.
     pub(super) fn is_forgery(&self) -> bool {
         match &self.0 {
@@ -252,7 +257,7 @@ impl Submission {
 
     /// Whether it changes what the conversation's earlier events are, so that no other job may share its commit.
     pub(super) fn reshapes_history(&self) -> bool {
-        self.removal().is_some()
+        self.needs_no_index()
             || matches!(self.finished_body(), Some(Body::Fork(_) | Body::Erased(_) | Body::Deleted(_)))
     }
 

@@ -11,9 +11,10 @@
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
-use super::{LINES_PER_RECORD, shown};
+use super::LINES_PER_RECORD;
+use super::shown::Shown;
 use crate::error::{Error, Result};
-use crate::event::{ConversationId, MaskedLine, Position, Redacted, RefusalCode};
+use crate::event::{ConversationId, Head, MaskedLine, Position, Redacted, RefusalCode};
 use crate::log::{History, Substitute, Substitutes, Tip, Wait};
 use crate::store::engine::Engine;
 use crate::store::engine::commit::{Caller, Expect, Job, OnRefusal, Policy, Submission};
@@ -25,6 +26,8 @@ struct Outstanding {
     substitutes: Substitutes,
     /// The same by their owners, each as a record of that line alone.
     records: HashMap<ConversationId, BTreeMap<Position, Redacted>>,
+    /// The substitutes that have been looked at. Each fork that shows a line names the same one.
+    seen: HashSet<(Position, Head)>,
 }
 
 impl Engine {
@@ -66,18 +69,14 @@ impl Engine {
         records: &HashMap<ConversationId, BTreeMap<Position, Redacted>>,
     ) -> Result<Vec<(ConversationId, Redacted)>> {
         let family = self.log.family(&Vec::from_iter(records.keys().cloned()))?;
+        let mut shown = Shown::new(&family, records);
         let mut missing = Vec::new();
         for (conversation, tip) in family.iter().filter(|(_, tip)| tip.is_live()) {
-            let mut needed = shown::by(conversation, &family, records);
-            let Some(first) = needed.first() else { continue };
-            let mut history = History::at_tip(&self.log, conversation, tip.clone());
-            let Some(held) = unless_removed(redactions_after(&mut history, first.lines[0].position))? else {
+            let mut needed = shown.by(conversation);
+            let history = History::at_tip(&self.log, conversation, tip.clone());
+            if unless_removed(keep_unvouched(history, &mut needed))?.is_none() {
                 continue;
-            };
-            let key = |line: &MaskedLine| (line.position, line.sha256);
-            let held = HashSet::<_>::from_iter(held.iter().flat_map(|record| &record.lines).map(key));
-            needed.retain(|record| !held.contains(&key(&record.lines[0])));
-
+            }
             for alike in needed.chunk_by(|one, next| (&one.reason, &one.by) == (&next.reason, &next.by)) {
                 for some in alike.chunks(LINES_PER_RECORD) {
                     let lines = some.iter().flat_map(|record| &record.lines).cloned().collect();
@@ -99,15 +98,35 @@ impl Engine {
     }
 }
 
+/// Leaves those of some lines, each a record of its own and in order, for which a history has no record.
+fn keep_unvouched(mut history: History, needed: &mut Vec<&Redacted>) -> Result<()> {
+    let key = |line: &MaskedLine| (line.position, line.sha256);
+    // Its own records are nearly always enough, and spare a fork the reading of all that it inherits.
+    for after in [history.tip.base(), Position::ZERO] {
+        let Some(first) = needed.first() else { break };
+        let held = redactions_after(&mut history, after.max(first.lines[0].position))?;
+        let held = HashSet::<_>::from_iter(held.iter().flat_map(|record| &record.lines).map(key));
+        needed.retain(|record| !held.contains(&key(&record.lines[0])));
+    }
+    Ok(())
+}
+
 impl Outstanding {
     fn gather(&mut self, mut history: History) -> Result<()> {
-        for Redacted { reason, by, lines } in redactions_after(&mut history, Position::ZERO)? {
+        // A fork has a copy of each record that it inherits while that is open.
+        let base = history.tip.base();
+        for Redacted { reason, by, lines } in redactions_after(&mut history, base)? {
             for line in lines {
-                if line.position <= history.floor() || line.position > history.end() {
+                let key = (line.position, line.sha256);
+                if line.position <= history.floor()
+                    || line.position > history.end()
+                    || self.seen.contains(&key)
+                {
                     continue;
                 }
                 let owner = history.owner(line.position)?.conversation.clone();
                 let original = history.line(line.position, line.position)?;
+                self.seen.insert(key);
                 // The masks give another hash if the log has this substitute already, or a later one.
                 let Some(substitute) = MaskedLine::substitute(original, &line.masks) else { continue };
                 if MaskedLine::hash(&substitute) == line.sha256 {

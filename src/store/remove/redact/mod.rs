@@ -21,6 +21,7 @@ use std::fmt;
 use serde::Serialize;
 
 use self::plan::{Plan, with_forks};
+use self::shown::Shown;
 use crate::error::{Error, Result};
 use crate::event::{ConversationId, Position, Redacted, Refusal};
 use crate::log::{Tips, Wait};
@@ -219,8 +220,9 @@ fn records(redact: &Redact, plan: &Plan, tips: &Tips) -> Vec<(ConversationId, Re
     let mut living = Vec::from_iter(tips.iter().filter(|(_, tip)| tip.is_live()));
     living.sort_by_key(|(_, tip)| tip.stamp.commit);
     let mut records = Vec::new();
+    let mut shown = Shown::new(tips, &plan.lines);
     for (conversation, _) in living {
-        for lines in shown::by(conversation, tips, &plan.lines).chunks(LINES_PER_RECORD) {
+        for lines in shown.by(conversation).chunks(LINES_PER_RECORD) {
             let lines = lines.iter().copied().cloned().collect();
             records.push((
                 conversation.clone(),
@@ -242,8 +244,9 @@ struct Tally {
 
 impl Tally {
     fn add(&mut self, plan: Plan, tips: &Tips) {
+        let mut shown = Shown::new(tips, &plan.lines);
         for (conversation, tip) in tips {
-            if tip.is_live() && !shown::by(conversation, tips, &plan.lines).is_empty() {
+            if tip.is_live() && !shown.by(conversation).is_empty() {
                 self.conversations.insert(conversation.clone());
             }
         }
