@@ -151,13 +151,24 @@ impl Store {
     pub fn list(&self, query: &Query) -> Result<Vec<Listing>> {
         let query = query.clone().within(&self.scope);
         let mut listings = self.scoped(|engine| engine.store_wide.list(&query, &engine.options.progress))?;
-        for listing in &mut listings {
-            self.scope.shorten(&mut listing.conversation_id);
-            if listing.damage.is_some() && !self.scope.is_whole_store() {
-                listing.damage = Some(Scope::damage(Some(listing.conversation_id.clone())).to_string());
-            }
-        }
+        listings.iter_mut().for_each(|listing| self.make_relative(listing));
         Ok(listings)
+    }
+
+    fn make_relative(&self, listing: &mut Listing) {
+        self.scope.shorten(&mut listing.conversation_id);
+        if listing.damage.is_some() && !self.scope.is_whole_store() {
+            listing.damage = Some(Scope::damage(Some(listing.conversation_id.clone())).to_string());
+        }
+    }
+
+    /// One conversation's row. `None` unless it has events to show.
+    #[cfg(feature = "cli")]
+    pub(crate) fn listing(&self, conversation: &ConversationId) -> Result<Option<Listing>> {
+        let whole = self.scope.whole(conversation)?;
+        let mut listing = self.scoped(|engine| engine.store_wide.listing(&whole))?;
+        listing.iter_mut().for_each(|listing| self.make_relative(listing));
+        Ok(listing)
     }
 
     /// The IDs of all conversations, in order: erased ones too, but not those that were deleted and have no events.

@@ -6,8 +6,8 @@ use serde::Serialize;
 
 use super::excerpt::{DATA_BYTES, PROSE_BYTES, TextAddress, TextStart, short};
 use crate::{
-    ApprovalStatus, Attachment, Message, MessageKind, Part, Position, Times, Tokens, ToolOutput, ToolStatus,
-    ToolUse,
+    ApprovalStatus, Attachment, Message, MessageKind, Part, Position, RunOutcome, Times, Tokens, ToolOutput,
+    ToolStatus, ToolUse,
 };
 
 /// A reply with more parts gets shorter previews of its calls.
@@ -21,6 +21,9 @@ pub(super) struct ShownMessage<'a> {
     kind: &'static str,
     time: Times,
     is_finished: bool,
+    is_cancelled: bool,
+    /// Whether it failed or was cancelled, or its run has ended. Nobody is then at work on its calls.
+    is_over: bool,
     /// Short words about it, such as its agent and its model.
     facts: Vec<&'a str>,
     tokens: Option<Tokens>,
@@ -76,13 +79,15 @@ struct ShownFile<'a> {
 }
 
 impl<'a> ShownMessage<'a> {
-    pub fn of(message: &'a Message) -> Self {
+    pub fn of(message: &'a Message, has_run_ended: bool) -> Self {
         let fields = Fields::of(message);
         let text = |field, text: &'a str| ShownPart::Text { text: fields.prose(field, text) };
         let mut facts: Vec<&str> = Vec::new();
         let mut blocks = Vec::new();
         let mut tokens = None;
         let mut cost = None;
+        let mut is_cancelled = false;
+        let mut has_failed = false;
         let kind = match &message.kind {
             MessageKind::User { text: said, files, .. } => {
                 blocks.push(text("text", said));
@@ -96,6 +101,8 @@ impl<'a> ShownMessage<'a> {
                 facts.extend(reply.model.as_ref().map(|model| model.id.as_str()));
                 tokens = reply.tokens;
                 cost = reply.cost;
+                is_cancelled = reply.finish.as_deref() == Some(RunOutcome::STOPPED);
+                has_failed = reply.error.is_some();
                 blocks.extend(reply.content.iter().enumerate().map(|(index, part)| fields.part(index, part)));
                 blocks.extend(
                     reply.error.as_deref().map(|why| ShownPart::Error { text: fields.data("error", why) }),
@@ -144,6 +151,8 @@ impl<'a> ShownMessage<'a> {
             kind,
             time: message.time,
             is_finished: message.finished,
+            is_cancelled,
+            is_over: has_failed || is_cancelled || has_run_ended,
             facts,
             tokens,
             cost,
@@ -151,8 +160,7 @@ impl<'a> ShownMessage<'a> {
         }
     }
 
-    /// The whole of one of its texts.
-    pub fn text(&self, source: &TextAddress) -> Option<&str> {
+    pub fn excerpts(&self) -> Vec<&TextStart<'a>> {
         let mut excerpts = Vec::new();
         for block in &self.blocks {
             match block {
@@ -169,7 +177,7 @@ impl<'a> ShownMessage<'a> {
                 }
             }
         }
-        excerpts.into_iter().find(|excerpt| excerpt.source == *source).map(|excerpt| &*excerpt.whole)
+        excerpts
     }
 }
 

@@ -27,6 +27,8 @@ pub struct EventRows {
     /// How many events made the message, and how many others its section has.
     own: usize,
     others: usize,
+    /// The last one, if a later one was asked for.
+    page: usize,
     page_size: usize,
     rows: Vec<EventRow>,
 }
@@ -62,7 +64,9 @@ impl Operation for ListEvents {
         let late = own.clone().filter(|position| *position > section.end.get());
         let positions = (first.get()..=section.end.get()).chain(late);
 
-        let wanted: Vec<_> = positions.clone().skip(self.page.saturating_mul(PAGE)).take(PAGE).collect();
+        let count = positions.clone().count();
+        let page = self.page.min(count.saturating_sub(1) / PAGE);
+        let wanted: Vec<_> = positions.skip(page * PAGE).take(PAGE).collect();
         let mut rows = Vec::new();
         for run in wanted.chunk_by(|one, next| one + 1 == *next) {
             for (position, line) in run.iter().zip(chat.lines(run[0] - 1)?) {
@@ -71,7 +75,7 @@ impl Operation for ListEvents {
             }
         }
         let own = own.count();
-        Ok(EventRows { own, others: positions.count() - own, page_size: PAGE, rows })
+        Ok(EventRows { own, others: count - own, page, page_size: PAGE, rows })
     }
 }
 

@@ -22,11 +22,14 @@ pub(super) enum MarkerKind {
         parent: Option<ConversationId>,
     },
     Rewind,
+    /// One message was hidden, and the later ones stay.
+    Hidden,
     /// All before it was deleted, and the ID was then used again.
     Deleted,
     /// Secrets were masked in earlier events.
     Redacted {
         reason: Option<String>,
+        by: Option<String>,
     },
     /// A run that another run started.
     SubRun {
@@ -36,6 +39,9 @@ pub(super) enum MarkerKind {
     RunEnded {
         outcome: RunOutcome,
         reason: Option<String>,
+    },
+    CancellationRequested {
+        by: Option<String>,
     },
     ApprovalRequested,
     Decided {
@@ -47,17 +53,22 @@ impl Marker {
     pub fn of(record: &Record, scope: &Scope) -> Option<Self> {
         let kind = match record.event.body() {
             Body::Fork(fork) => MarkerKind::Fork { parent: scope.relative(&fork.parent) },
-            Body::Rewind(_) | Body::Pop(_) | Body::Hide(_) => MarkerKind::Rewind,
+            Body::Rewind(_) | Body::Pop(_) => MarkerKind::Rewind,
+            Body::Hide(_) => MarkerKind::Hidden,
             Body::Session(session) if session.type_name().ends_with("revert.committed") => MarkerKind::Rewind,
             // The record that closes a redaction names no lines, and tells a reader nothing new.
             Body::Redacted(redacted) if !redacted.lines.is_empty() => {
-                MarkerKind::Redacted { reason: redacted.reason.as_deref().map(|why| short(why).into()) }
+                MarkerKind::Redacted { reason: shortened(&redacted.reason), by: shortened(&redacted.by) }
             }
             Body::AgentRun(run) => of_run(run)?,
             _ => return None,
         };
         Some(Self { position: record.position, kind })
     }
+}
+
+fn shortened(text: &Option<String>) -> Option<String> {
+    text.as_deref().map(|text| short(text).to_owned())
 }
 
 fn of_run(run: &AgentRun) -> Option<MarkerKind> {
@@ -67,6 +78,9 @@ fn of_run(run: &AgentRun) -> Option<MarkerKind> {
         }
         RunFact::Finished { outcome, reason_code } if *outcome != RunOutcome::Completed => {
             Some(MarkerKind::RunEnded { outcome: *outcome, reason: reason_code.clone() })
+        }
+        RunFact::CancellationRequested { .. } => {
+            Some(MarkerKind::CancellationRequested { by: shortened(&run.by) })
         }
         RunFact::InterventionRequested(_) => Some(MarkerKind::ApprovalRequested),
         RunFact::InterventionReceived { decision, .. } => Some(MarkerKind::Decided { decision: *decision }),

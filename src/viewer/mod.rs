@@ -5,31 +5,43 @@
 //!
 //! | File | Job |
 //! |---|---|
-//! | `standing.rs` | Whether a conversation has changed or gone, and which others it is related to. |
+//! | `standing.rs` | Whether conversations have changed or gone. |
+//! | `relatives.rs` | A conversation's forks and subagents. |
 //! | `sections.rs` | A transcript cut into messages, each with the events that follow it. |
 //! | `window.rs` | The messages around a position, without those that the page has already. |
 //! | `block.rs`, `mark.rs` | What the page shows of a message, and of the events between messages. |
 //! | `events.rs` | A list of the events behind a message. |
 //! | `request.rs` | A provider's history, item by item. |
 //! | `excerpt.rs`, `text.rs` | The start of a long text, and the rest on request. |
-//! | `find.rs`, `hits.rs` | The conversations and the messages that fit what was typed into the search box. |
+//! | `models.rs` | Tokens and cost by model. |
+//! | `wanted.rs` | What was typed into the search box, and the filters. |
+//! | `find.rs`, `hits.rs`, `row.rs` | The conversations and the messages that fit that. |
+//! | `locate.rs` | Where in a message its match is. |
 
 mod block;
 mod events;
 mod excerpt;
 mod find;
 mod hits;
+mod locate;
 mod mark;
+mod models;
+mod relatives;
 mod request;
+mod row;
 mod sections;
 mod standing;
 mod text;
+mod wanted;
 mod window;
 
 pub use self::events::ListEvents;
 pub use self::find::Find;
 pub use self::hits::FindMessages;
+pub use self::locate::Locate;
+pub use self::models::ListModels;
+pub use self::relatives::{FindStarter, Relatives};
 pub use self::request::ShowRequest;
-pub use self::standing::{Relatives, Standing};
-pub use self::text::{ReadText, Seek};
+pub use self::standing::{ListEnds, Standing};
+pub use self::text::ReadText;
 pub use self::window::ShowSections;

@@ -15,10 +15,12 @@
 
 use std::ops::RangeInclusive;
 
+use foldhash::HashSet;
+
 use crate::error::Result;
-use crate::event::{Position, Record};
+use crate::event::{Position, Record, RunId};
 use crate::log::{History, Tip};
-use crate::projection::{Message, Outline, Selection, Slot};
+use crate::projection::{Message, MessageKind, Outline, Selection, Slot};
 use crate::scope::Scope;
 use crate::store::Conversation;
 
@@ -31,6 +33,8 @@ pub(super) struct Around {
 }
 
 impl Around {
+    pub const ALL: Self = Self { position: Position::ZERO, earlier: 0, later: usize::MAX };
+
     pub fn only(position: Position) -> Self {
         Self { position, earlier: 0, later: 0 }
     }
@@ -45,6 +49,8 @@ pub(super) struct Section {
     pub own: Vec<RangeInclusive<Position>>,
     loose: Vec<RangeInclusive<Position>>,
     selection: Selection,
+    /// Whether one of its message's calls has no result.
+    pub has_open_call: bool,
 }
 
 impl Section {
@@ -59,6 +65,7 @@ pub(super) struct Sections {
     pub list: Vec<Section>,
     pub has_earlier: bool,
     pub has_later: bool,
+    ended_runs: HashSet<RunId>,
     history: History,
     chat: Conversation,
 }
@@ -68,7 +75,7 @@ impl Sections {
     pub fn of(chat: &Conversation, around: Around) -> Result<Self> {
         let last = chat.position()?;
         let (cut, history) = chat.at(last).with_outline(|outline| Cut::of(outline, around, last))?;
-        let Cut { mut list, has_earlier, has_later } = cut;
+        let Cut { mut list, has_earlier, has_later, ended_runs } = cut;
         // Behind the floor lies what was deleted.
         for section in &mut list {
             section.loose.retain(|range| *range.end() > history.floor());
@@ -79,7 +86,7 @@ impl Sections {
         if list.len() > 1 && list[0].end == Position::ZERO {
             list.remove(0);
         }
-        Ok(Self { list, has_earlier, has_later, history, chat: chat.clone() })
+        Ok(Self { list, has_earlier, has_later, ended_runs, history, chat: chat.clone() })
     }
 
     pub fn scope(&self) -> &Scope {
@@ -88,6 +95,12 @@ impl Sections {
 
     pub fn tip(&self) -> &Tip {
         &self.history.tip
+    }
+
+    /// Whether a message has an open call, and its run has ended.
+    pub fn is_abandoned(&self, index: usize, message: &Message) -> bool {
+        let MessageKind::Assistant(reply) = &message.kind else { return false };
+        self.list[index].has_open_call && reply.run_id.is_some_and(|run| self.ended_runs.contains(&run))
     }
 
     /// Reads the message of the section with this index in the list, and gives its loose events to `visit`.
@@ -112,6 +125,7 @@ struct Cut {
     list: Vec<Section>,
     has_earlier: bool,
     has_later: bool,
+    ended_runs: HashSet<RunId>,
 }
 
 impl Cut {
@@ -133,13 +147,17 @@ impl Cut {
         if first == 0 {
             selections.insert(0, outline.select(&[]));
         }
+        let open_calls = outline.router.open_calls();
         let mut list = Vec::new();
         for (index, selection) in (first..beyond).zip(selections) {
             let start = start_of(&slots[index]);
             let end = slots.get(index + 1).map_or(last, |next| start_of(next).previous());
             let loose = outline.loose(start.next(), end);
-            list.push(Section { start, end, own: selection.ranges(), loose, selection });
+            let has_open_call = slots[index].is_some_and(|slot| open_calls.contains_key(&slot));
+            list.push(Section { start, end, own: selection.ranges(), loose, selection, has_open_call });
         }
-        Some(Self { list, has_earlier: first > 0, has_later: beyond < slots.len() })
+        let is_needed = list.iter().any(|section| section.has_open_call);
+        let ended_runs = if is_needed { outline.router.ended_runs.clone() } else { HashSet::default() };
+        Some(Self { list, has_earlier: first > 0, has_later: beyond < slots.len(), ended_runs })
     }
 }

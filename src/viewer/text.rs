@@ -33,29 +33,6 @@ impl Operation for ReadText {
     }
 }
 
-/// The byte at which a word first stands in a text, so that the page can open a search's hit at the right part.
-#[derive(Debug, Deserialize)]
-#[serde(rename_all = "camelCase", deny_unknown_fields)]
-pub struct Seek {
-    conversation_id: ConversationId,
-    at: u64,
-    source: String,
-    /// One to a line.
-    words: String,
-}
-
-impl Operation for Seek {
-    type Output = Option<usize>;
-    const WORKLOAD: Workload = Workload::Read;
-
-    fn run(self, store: &Store) -> Result<Option<usize>, ApiError> {
-        let mut whole = whole(&store.conversation(&self.conversation_id)?.at(self.at), &self.source)?;
-        // Folding other letters could change their length, and so the offsets.
-        whole.make_ascii_lowercase();
-        Ok(self.words.to_ascii_lowercase().lines().filter_map(|word| whole.find(word)).min())
-    }
-}
-
 fn whole(chat: &Conversation, source: &str) -> Result<String, ApiError> {
     let gone = || ApiError::new(ErrorKind::NotFound, "not_found", "that text is no longer there");
     read(chat, &source.parse()?)?.ok_or_else(gone)
@@ -65,7 +42,10 @@ fn read(chat: &Conversation, source: &TextAddress) -> Result<Option<String>, Api
     match source {
         TextAddress::Message { position, .. } => {
             let message = Sections::of(chat, Around::only(*position))?.read(0, |_| ())?;
-            Ok(message.and_then(|message| ShownMessage::of(&message).text(source).map(str::to_owned)))
+            let Some(message) = &message else { return Ok(None) };
+            let shown = ShownMessage::of(message, false);
+            let excerpt = shown.excerpts().into_iter().find(|excerpt| excerpt.source == *source);
+            Ok(excerpt.map(|excerpt| excerpt.whole.to_string()))
         }
         TextAddress::Event(position) => {
             Ok(chat.event_at(*position)?.map(|record| record.event.as_json().into()))

@@ -73,7 +73,7 @@ impl Operation for ShowSections {
         let known: HashSet<_> = self.known.split(' ').collect();
         let mut sections = Vec::new();
         for index in 0..found.list.len() {
-            let revision = revision(&found.list[index], epoch(found.tip()));
+            let revision = revision(&found.list[index], epoch(found.tip()), self.at);
             let body = if known.contains(&*revision) { None } else { Some(read(&mut found, index)?) };
             sections.push(ShownSection { revision, body });
         }
@@ -82,9 +82,11 @@ impl Operation for ShowSections {
 }
 
 /// Lengths stand in for positions, since a hundred revisions have to fit into an address.
-fn revision(section: &Section, epoch: Position) -> String {
+fn revision(section: &Section, epoch: Position, at: u64) -> String {
     let start = section.start;
-    let last_change = section.own.last().map_or(start, |range| *range.end());
+    let last_own = section.own.last().map_or(start, |range| *range.end());
+    // Any later event may be the end of its run, after which an open call no longer reads as running.
+    let last_change = if section.has_open_call { at.into() } else { last_own };
     format!("{start}.{}.{}.{epoch}", section.end.since(start), last_change.since(start))
 }
 
@@ -98,7 +100,7 @@ fn read(sections: &mut Sections, index: usize) -> Result<Box<RawValue>, ApiError
     let scope = sections.scope().clone();
     let message = sections.read(index, |record| marks.extend(Marker::of(record, &scope)))?;
     let is_redacted = message.as_ref().is_some_and(|message| message.redacted);
-    let message = message.as_ref().map(ShownMessage::of);
+    let message = message.as_ref().map(|it| ShownMessage::of(it, sections.is_abandoned(index, it)));
     let body = SectionBody { start, end, message, is_redacted, marks };
     to_raw_value(&body).map_err(ApiError::internal)
 }

@@ -78,7 +78,7 @@ impl Query {
     /// Lists a damaged conversation with its [`Listing::damage`], where the whole list would otherwise fail.
     ///
     /// Its labels and status are not known, so it matches all of them. That suits a list to look at, and not one
-    /// that chooses what to erase.
+    /// that chooses what to erase. One that the last [audit](crate::Audit::mark_damaged) found damaged is marked too.
     pub fn mark_damaged(self) -> Self {
         Self { marks_damaged: true, ..self }
     }
@@ -97,6 +97,15 @@ impl Query {
         let cursor = cursor.ok_or_else(|| Refusal::invalid("the cursor is not one that a listing gave"))?;
         let first_at = |time| Rank::new(time, Commit::default());
         Ok(self.since.map_or(Rank::LOWEST, first_at)..self.until.map_or(Rank::HIGHEST, first_at).min(cursor))
+    }
+
+    /// Whether it sets no condition on a conversation's row.
+    #[cfg(feature = "search")]
+    pub(super) fn admits_all(&self) -> bool {
+        self.labels.is_empty()
+            && self.without.is_empty()
+            && self.status.is_none()
+            && self.since.or(self.until).is_none()
     }
 
     /// Whether it is wanted, wherever it ranks.
@@ -160,7 +169,8 @@ pub struct Listing {
     pub active_at: Timestamp,
     /// When it was last written, by the store's clock.
     pub recorded_at: Timestamp,
-    /// Why its events cannot be read: see [`Query::mark_damaged`]. Only its ID, position and times are then known.
+    /// Why its events cannot be read: see [`Query::mark_damaged`]. Its ID, position and times may then be all
+    /// that is known.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub damage: Option<String>,
     #[serde(skip)]

@@ -6,6 +6,7 @@
 mod catalog;
 mod checkpoint;
 mod conversation;
+mod damaged;
 mod directory;
 pub(crate) mod feed;
 mod listing;
@@ -31,5 +32,7 @@ pub(crate) use self::purge::Purge;
 pub(crate) use self::rekeying::drop_views_of_older_keys;
 #[cfg(feature = "search")]
 pub use self::search::{Hit, Search};
+#[cfg(feature = "cli")]
+pub(crate) use self::search::{Spot, Spotter};
 pub(crate) use self::snapshots::Snapshots;
 pub(crate) use self::store_wide::StoreWideViews;

@@ -39,16 +39,28 @@ impl StoreWideViews {
     }
 
     pub fn list(&self, query: &Query, progress: &Progress) -> Result<Vec<Listing>> {
-        self.catalog.list(query, progress)
+        let mut listings = self.catalog.list(query, progress)?;
+        if query.marks_damaged {
+            self.views.mark_damaged(&mut listings)?;
+        }
+        Ok(listings)
+    }
+
+    /// One conversation's row, made from the log. `None` unless it has events to show.
+    #[cfg(feature = "cli")]
+    pub fn listing(&self, conversation: &ConversationId) -> Result<Option<Listing>> {
+        let mut listing = self.catalog.make_row(conversation)?;
+        self.views.mark_damaged(listing.as_mut_slice())?;
+        Ok(listing)
     }
 
     #[cfg(feature = "search")]
     pub fn search(&self, search: &Search, progress: &Progress) -> Result<Vec<Hit>> {
-        let Query { scope, labels, .. } = &search.conversations;
-        if labels.is_empty() && scope.is_whole_store() {
+        let scope = &search.conversations.scope;
+        if search.conversations.admits_all() && scope.is_whole_store() {
             return self.search.search(search, None, progress);
         }
-        if labels.is_empty() {
+        if search.conversations.admits_all() {
             let tips = self.views.log.tips_in(scope, usize::MAX)?;
             return self.search.search(search, Some(Within::of_tips(tips)), progress);
         }

@@ -95,6 +95,34 @@ fn a_damaged_conversation_is_marked_and_the_others_are_listed() {
     assert_eq!(names(&Store::open(&dir).unwrap(), Query::new()), "cba");
 }
 
+/// The catalog has read the conversation before the damage, and so cannot know of it.
+#[test]
+fn a_list_marks_what_an_audit_found_damaged_until_one_finds_it_sound() {
+    let dir = tempdir().unwrap();
+    let store = Store::open(&dir).unwrap();
+    let mut noise = fastrand::Rng::with_seed(1);
+    add(&store, &[say("a", "Hi"), say("b", &String::from_iter((0..20_000).map(|_| noise.alphanumeric())))]);
+    store.compact().unwrap();
+    let marked = || {
+        let listings = store.list(&Query::new().mark_damaged()).unwrap().into_iter();
+        String::from_iter(listings.filter(|it| it.damage.is_some()).map(|it| it.conversation_id.to_string()))
+    };
+    assert_eq!(marked(), "");
+    let segments = files(&dir.path().join("log"));
+    let segment = segments.iter().find(|it| it.extension().is_some_and(|it| it == "sealed")).unwrap();
+    for expected in ["b", ""] {
+        let mut bytes = fs::read(segment).unwrap();
+        let middle = bytes.len() / 2;
+        bytes[middle] ^= 1;
+        fs::write(segment, bytes).unwrap();
+        let before = marked();
+        Store::options().read_only(true).open(&dir).unwrap().audit().verify().unwrap();
+        assert_eq!(marked(), before);
+        assert_eq!(store.audit().verify().unwrap().ok, expected.is_empty());
+        assert_eq!(marked(), expected);
+    }
+}
+
 /// Each list here is the first of its process, as a command's is.
 #[test]
 fn a_first_list_opens_the_index_only_if_the_last_rows_are_not_enough() {

@@ -53,6 +53,42 @@ fn a_window_is_a_slice_of_the_transcript_and_a_revision_names_one_body() {
 }
 
 #[test]
+fn the_models_add_up_to_the_totals() {
+    for seed in 0..4 {
+        let dir = tempdir().unwrap();
+        let store = Store::open(dir.path()).unwrap();
+        let lines = crate::chatter::edited_conversation("c", seed, 150);
+        add(&store, &Vec::from_iter(lines.iter().map(|line| Event::from_json(line).unwrap())));
+        let models = ask::<viewer::ListModels>(&store, json!({"conversationId": "c", "at": 9999}));
+        let inputs = models.as_array().unwrap().iter().map(|it| it["tokens"]["input"].as_f64().unwrap());
+        let total = store.conversation("c").unwrap().summary().unwrap().tokens.input;
+        assert!(total > 0.0 && inputs.sum::<f64>() == total, "seed {seed}: {models}");
+    }
+}
+
+#[test]
+fn a_family_is_one_row_even_if_a_parent_is_gone_or_labels_lead_in_a_circle() {
+    let dir = tempdir().unwrap();
+    let store = Store::open(dir.path()).unwrap();
+    let chat = |id: &str| store.conversation(id).unwrap();
+    for (id, parent) in [("a", "b"), ("b", "a"), ("orphan", "nobody"), ("helper", "main")] {
+        chat(id).label("parent", parent).unwrap();
+    }
+    chat("main").user("Hi").unwrap();
+    chat("helper").fork("retry").unwrap();
+    let families = |limit: usize| {
+        let found = ask::<viewer::Find>(&store, json!({"limit": limit}));
+        let id = |row: &Value| row["conversationId"].as_str().unwrap().to_owned();
+        let family =
+            |row: &Value| [row].into_iter().chain(row["members"].as_array().unwrap()).map(id).collect();
+        let families: Vec<Vec<_>> = found["conversations"].as_array().unwrap().iter().map(family).collect();
+        (Vec::from_iter(families.iter().map(|ids| ids.join(" "))).join(", "), found["hasMore"] == true)
+    };
+    assert_eq!(families(3), ("main retry helper, orphan, a b".to_owned(), false));
+    assert_eq!(families(1), ("main retry helper".to_owned(), true));
+}
+
+#[test]
 fn a_section_that_the_page_knows_is_not_sent_again() {
     let dir = tempdir().unwrap();
     let store = Store::open(dir.path()).unwrap();

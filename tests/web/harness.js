@@ -27,6 +27,11 @@ export async function serve(test, token, ...flags) {
   return server;
 }
 
+/** Serves a new store in the PostgreSQL database of .ci/with-postgres. */
+export function servePostgres(test) {
+  return serveStore(test, `${process.env.CHATLEDGER_TEST_POSTGRES}?schema=test-${crypto.randomUUID()}`);
+}
+
 export async function serveStore(test, store, token, ...flags) {
   let child;
   let link;
@@ -45,7 +50,15 @@ export async function serveStore(test, store, token, ...flags) {
     link,
     store,
     stop: () => kill("SIGTERM"),
-    start: () => start(new URL(url).host),
+    start(other = store) {
+      store = other;
+      return start(new URL(url).host);
+    },
+    /** The server takes connections and answers none, for as long as `work` runs. */
+    async hangWhile(work) {
+      child.kill("SIGSTOP");
+      await work().finally(() => child.kill("SIGCONT"));
+    },
     async crash() {
       await kill();
       await start(new URL(url).host);
@@ -60,9 +73,10 @@ export async function serveStore(test, store, token, ...flags) {
   };
 }
 
-/** Headless Chromium: the one that CHROMIUM names, else the one on the PATH. */
+/** A headless browser: the Firefox that FIREFOX names, else the Chromium that CHROMIUM names or the PATH has. */
 export async function launchBrowser() {
-  const { chromium } = await import("playwright-core");
+  const { chromium, firefox } = await import("playwright-core");
+  if (process.env.FIREFOX) return firefox.launch({ channel: "moz-firefox", executablePath: process.env.FIREFOX });
   return chromium.launch({
     executablePath: process.env.CHROMIUM ?? execSync("command -v chromium").toString().trim(),
     args: ["--disable-gpu", "--disable-quic", "--no-first-run", "--disable-background-networking", "--disable-component-update", "--disable-sync"],

@@ -4,9 +4,10 @@ import assert from "node:assert/strict";
 import { readdirSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
+import { parse } from "../../src/bin/chatledger/server/viewer/grammar.js";
 import { indented, members } from "../../src/bin/chatledger/server/viewer/json.js";
 import { script, serve } from "./harness.js";
-import { answering, calling, open, PIXEL, saved, sees, whole } from "./viewing.js";
+import { answering, calling, open, PIXEL, saved, sees, testOnBoth, whole } from "./viewing.js";
 
 test("every file of the viewer's folder is built in", async (t) => {
   const server = await serve(t);
@@ -18,16 +19,91 @@ test("every file of the viewer's folder is built in", async (t) => {
 
 test("Markdown is rendered, and its source is a click away", async (t) => {
   const server = await serve(t);
-  const text = "## Plan\n\n3. **Read** `main.rs` &amp; setup.py\n\n| Item | Cost |\n|---|--:|\n| Tea | 2 |\n\n```rust\nfn main() {}\n```\n\nSee https://example.com/a.";
+  const text = "## Plan\n\n3. **Read** `main.rs` & setup.py\n\n| Item | Cost |\n|---|--:|\n| Tea | 2 |\n\n```rust\nfn main() {}\n```\n\nSee https://example.com/a.";
   await server.append(script("c").say(text, "assistant"));
   const page = await open(t, server, { id: "c" });
   await sees(page, ".markdown h2", "Plan");
-  await sees(page, ".markdown ol[start='3'] li", "Read main.rs & setup.py");
+  await sees(page, ".markdown li[value='3']", "Read main.rs & setup.py");
   await sees(page, ".markdown td.align-right", "2");
   await sees(page, ".markdown pre .hljs-keyword", "fn");
   assert.deepEqual(await page.locator(".markdown a").evaluateAll((links) => links.map((it) => it.href)), ["https://example.com/a"]);
   await page.getByRole("button", { name: "Raw" }).click();
   assert.equal(await page.locator("article pre").textContent(), text);
+});
+
+testOnBoth("a user's text shows as it was typed, and a reply loses no character that means something", async (t, server) => {
+  const it = script("c");
+  const typed = "2. a\n5. b\n9. c\n\nC:\\Users\\me\\.config\\_cache __init__.py **not bold**\n\n[ERROR]: disk_full\n\ndef f():\n    if x:\n\t\treturn  1";
+  const reply = "So 2*3*4 is **24**, in C:\\me\\.config\\_cache\\__init__.py\n    and indented\n\n[ERROR]: disk_full\n\n2. a\n5. b\n\n| Code | Use |\n|---|---|\n| `a|b` | either |";
+  await server.append(it.say(typed), it.say(reply, "assistant"));
+  const page = await open(t, server, { id: "c" });
+  assert.equal(await page.locator("article.user .text").innerText(), typed);
+  assert.deepEqual(await page.locator(".markdown > p").allInnerTexts(), ["So 2*3*4 is 24, in C:\\me\\.config\\_cache\\__init__.py\n    and indented", "[ERROR]: disk_full"]);
+  assert.deepEqual(await page.locator(".markdown li").evaluateAll((items) => items.map((it) => it.value)), [2, 5]);
+  assert.deepEqual(await page.locator(".markdown td").allInnerTexts(), ["a|b", "either"]);
+});
+
+test("a sign is markup only where it can mean nothing else", () => {
+  const spell = (token) => (token.children?.map(spell).join("") ?? "") || token.content || (token.tag === "p" ? "" : `<${token.nesting < 0 ? "/" : ""}${token.tag}>`);
+  const read = (text) => parse(text)?.map(spell).join("");
+  const literal = [
+    ["2*3*4", "2**3**4", "(a+b)*(c+d)*e", "a * b * c", "f(*args, **kwargs)", "*.js and *.ts", "src/**/*.js,lib/*.ts", "/* a */ x /* b */", "^.*a.*$"],
+    ["__init__.py", "__init__", "_private_", "a~~b~~c", "\\\\host\\share\\.git", "\\(x\\) \\[y\\] \\*z\\*", "make \\\n  all", "&lt;b&gt; &copy;"],
+    ["[ERROR]: disk_full", "[1]: https", "a[i](x)", "[main.rs](src/main.rs)", ">= 5", ">>> 1 + 1", "Total\n=====", "#5 is open"],
+  ];
+  for (const text of literal.flat()) assert.equal(read(text), text);
+  for (const [text, marked] of [
+    ["**Note:** *it* is (***so***), ~~not~~.", "<strong>Note:</strong> <em>it</em> is (<em><strong>so</strong></em>), <s>not</s>."],
+    ["这是**重点**内容", "这是<strong>重点</strong>内容"],
+    ["> Said", "<blockquote>Said</blockquote>"],
+    ["https://example.com/a%20b_c_", "<a>https://example.com/a%20b_c_</a>"],
+  ]) {
+    assert.equal(read(text).replaceAll("<>", ""), marked);
+  }
+  const cells = (row) => parse(`| a | b |\n|---|---|\n${row}`).filter((it) => it.type === "inline").slice(2).map(spell);
+  assert.deepEqual(["| `x|y` | `p\\|q` |", "| 1 | 2 | 3 |"].map(cells), [["x|y", "p|q"], ["1", "2 | 3"]]);
+  assert.equal(read(`${"> ".repeat(200)}deep`), undefined);
+});
+
+testOnBoth("it shows who approved, what was cancelled, and the tokens of each model", async (t, server) => {
+  const it = script("c");
+  const reply = (model, input, cost) => whole(it, { role: "assistant", content: "Hm" }, { model, cost, usage: { prompt_tokens: input, completion_tokens: 7 } });
+  await server.append(reply("large", 1000, 0.25), reply("small", 20), reply("large", 200, 0.5), calling(it, "1", "wire_money", "{}"));
+  await server.append(it.wrap("call", { callId: "1", type: "approval-requested" }), it.start(), it.content("m", "started"), it.text("m", "Let me"));
+  server.run(["approve", "c", "1", "--by", "ann"]);
+  server.run(["cancel", "c", "--by", "bob"]);
+  await server.append(it.content("m", "failed", { reasonCode: "cancelled" }));
+  const page = await open(t, server, { id: "c" });
+  await sees(page, ".tool summary", "approved by ann");
+  await sees(page, ".mark", "asked to stop by bob");
+  await sees(page, "article", /cancelled.*Let me/);
+  await page.locator("#facts summary", { hasText: "1,241 tokens" }).click();
+  await sees(page, "#facts table", "small");
+  const rows = await page.locator("#facts tr").evaluateAll((rows) => rows.map((row) => [...row.cells].map((it) => it.textContent).join(" ")));
+  assert.deepEqual(rows, ["Model input output cost", "large 1,200 14 0.75", "small 20 7 –"]);
+});
+
+testOnBoth("a pending call and a repair are marked at their reply, and a call that nobody runs is not running", async (t, server) => {
+  const it = script("c");
+  await server.append(it.say("Book it"), calling(it, "1", "book", "{}"), it.say("Hello?"), answering(it, "1", "Booked"));
+  await server.append(it.start(), it.content("m", "started"), it.say("And pay"), it.call("m", "2", "pay", {}));
+  const page = await open(t, server, { id: "c", panel: "context" });
+  await sees(page, "section[data-start='2'] .repair", "moved-result");
+  await sees(page, "section[data-start='6'] .repair", "pending");
+  await sees(page, ".tool", /pay.*running/);
+  await page.locator("#context .repair", { hasText: "moved-result" }).click();
+  await sees(page, ".chosen", "book");
+
+  await server.append(it.content("m", "failed", { reasonCode: "interrupted" }), it.end("failed", "interrupted"));
+  await sees(page, ".tool", /pay.*no result/);
+  await sees(page, "section[data-start='6'] .repair", "unanswered-call");
+
+  // Here the reply is whole, and only a later event says that its run is over.
+  const next = script("c");
+  await server.append(next.start(), next.content("n", "started"), next.call("n", "3", "mail", {}), next.content("n", "completed"), next.say("Sent?"));
+  await sees(page, ".tool", /mail.*running/);
+  await server.append(next.end("failed", "interrupted"));
+  await sees(page, ".tool", /mail.*no result/);
 });
 
 test("markup stays text wherever it is shown", async (t) => {
@@ -84,7 +160,7 @@ test("numbers keep their spelling in a call, its result, the evidence and the co
   const spelling = /1234567890123456789.*10\.10/s;
   await page.locator(".tool summary", { hasText: spelling }).click();
   await sees(page, ".tool .arguments", spelling);
-  await sees(page, ".tool .body > pre", spelling);
+  await sees(page, ".tool .text > div > pre", spelling);
   await page.locator("#evidence summary", { hasText: /assistant message \(openai\).*refund/ }).click();
   await sees(page, "#evidence pre", spelling);
   await page.keyboard.press("c");
@@ -133,9 +209,10 @@ test("of a 12 MB result the page takes a preview, and the rest when asked", asyn
 
   await page.locator(".tool summary").click();
   await sees(page, ".tool pre", '"row": 0');
-  await page.getByText(/Show more of 11\.\d MiB/).click();
-  await sees(page, ".tool pre", '"row": 1000');
-  await page.getByLabel("Last part").click();
+  await sees(page, ".more", /11\.\d MiB more/);
+  await page.getByText("Show more").click();
+  await sees(page, ".tool pre", '"row": 500');
+  await page.getByText("Show the end").click();
   await sees(page, ".tool pre", '"row":99999');
   for (const word of ["One", " two", " three"]) {
     await server.append(it.text("m", word));

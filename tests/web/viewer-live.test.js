@@ -1,19 +1,11 @@
 // The viewer while a conversation changes, and while the server comes and goes.
 
 import assert from "node:assert/strict";
-import { readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { cpSync, readdirSync, readFileSync, renameSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
-import { script, serve, serveStore } from "./harness.js";
-import { answering, browser, calling, hasInView, losesSightOf, open, PHONE, questions, sees } from "./viewing.js";
-
-const POSTGRES = process.env.CHATLEDGER_TEST_POSTGRES;
-
-/** A test that runs on a directory, and on PostgreSQL under .ci/with-postgres. It uses IDs of its own. */
-function testOnBoth(name, body) {
-  test(name, async (t) => body(t, await serve(t)));
-  test(`${name}, on PostgreSQL`, { skip: !POSTGRES }, async (t) => body(t, await serveStore(t, POSTGRES)));
-}
+import { script, serve, servePostgres } from "./harness.js";
+import { answering, browser, calling, hasInView, losesSightOf, open, PHONE, isLive, lines, questions, sees, testOnBoth } from "./viewing.js";
 
 testOnBoth("a reply appears as it streams, across a crash of the server, and the slider takes it back", async (t, server) => {
   const it = script("live");
@@ -91,7 +83,7 @@ test("the reader's place holds while reasoning streams, and while the slider mov
   const thoughts = Array.from({ length: 80 }, (_, index) => `Thought ${index}.\n\n`).join("");
   await server.append(...questions(it, 150), it.start(), it.content("m", "started"), think(thoughts));
   const page = await open(t, server, { id: "c" });
-  const topOf = async (text) => Math.round((await page.locator(".markdown p").getByText(text, { exact: true }).boundingBox()).y);
+  const topOf = async (text) => Math.round((await page.locator("article p").getByText(text, { exact: true }).boundingBox()).y);
 
   await page.getByText("Thinking").click();
   await page.getByText("Thought 40.", { exact: true }).scrollIntoViewIfNeeded();
@@ -111,6 +103,90 @@ test("the reader's place holds while reasoning streams, and while the slider mov
   assert.equal(await topOf("Question 60."), question);
 });
 
+testOnBoth("Live is lit just while the page follows", async (t, server) => {
+  const it = script("c");
+  const long = Array.from({ length: 20 }, (_, index) => it.say(`Long ${index}. ${"Words that wrap. ".repeat(40)}`));
+  await server.append(...long, calling(it, "1", "book", "{}"), it.say("Well?"));
+  const page = await open(t, server, { id: "c" });
+  await isLive(page, true);
+  // The panel makes the lines shorter, and the repair adds one.
+  await page.getByRole("link", { name: "Context" }).click();
+  await sees(page, "section .repair", "unanswered-call");
+  await server.append(it.say(`${lines(50, () => "More")}`), it.say("The newest"));
+  await hasInView(page, "article", "The newest");
+  await isLive(page, true);
+
+  await page.locator("#transcript").evaluate((view) => (view.scrollTop -= 500));
+  await isLive(page, false);
+  await page.locator("#live").click();
+  await isLive(page, true);
+});
+
+testOnBoth("Live goes out while the server hangs", async (t, server) => {
+  await server.append(script("c").say("Hello"));
+  const page = await open(t, server, { id: "c" });
+  await isLive(page, true);
+  await server.hangWhile(() => sees(page, "#live[aria-pressed=false]", "Offline"));
+  await isLive(page, true);
+});
+
+testOnBoth("a long reply goes on streaming past its preview", async (t, server) => {
+  const it = script("c");
+  const paragraphs = (name, count) => lines(count, (number) => `${name} ${number}. ${"And so on. ".repeat(90)}\n`);
+  await server.append(it.start(), it.content("m", "started"), it.text("m", paragraphs("First", 20)));
+  const page = await open(t, server, { id: "c" });
+  await hasInView(page, ".markdown p", "First 20.");
+  for (const name of ["Second", "Third"]) {
+    await server.append(it.text("m", `\n${paragraphs(name, 20)}`));
+    await hasInView(page, ".markdown p", `${name} 20.`);
+  }
+  await server.append(it.text("m", `\n${paragraphs("Fourth", 300)}The end.`), it.content("m", "completed"));
+  await sees(page, "article", /Show earlier.*The end\./s);
+  await isLive(page, true);
+});
+
+/** Serves another history of the conversation `c` at the same address. It is longer, so only its hashes tell. */
+async function replaceStore(t, server) {
+  const events = questions(script("c"), 3);
+  if (server.store.startsWith("postgres")) {
+    const other = await servePostgres(t);
+    await other.append(...events);
+    await server.stop();
+    return server.start(other.store);
+  }
+  await server.hangWhile(async () => {
+    const log = join(server.store, "log");
+    renameSync(log, `${log}.old`);
+    renameSync(`${log}.backup`, log);
+    server.run(["append"], JSON.stringify(events));
+  });
+}
+
+testOnBoth("the page notices that the store was replaced", async (t, server) => {
+  const it = script("c");
+  await server.append(it.say("Before the backup"));
+  if (!server.store.startsWith("postgres")) cpSync(join(server.store, "log"), join(server.store, "log.backup"), { recursive: true });
+  await server.append(it.say("Lost in the restore"));
+  const page = await open(t, server, { id: "c" });
+  await sees(page, "article", "Lost in the restore");
+  await replaceStore(t, server);
+  await sees(page, "#replaced", "The store was replaced");
+  await sees(page, "article", "Question 1.");
+  await losesSightOf(page, "Lost in the restore");
+});
+
+testOnBoth("erased text leaves the results of a search at once", async (t, server) => {
+  await server.append(script("gone").say("The code is swordfish"));
+  await server.append(script("kept").say("The code is unknown"));
+  const page = await open(t, server, { q: "code" });
+  for (const place of ["#list", "#hits"]) await sees(page, place, "swordfish");
+  server.run(["erase", "gone"]);
+  // The results are read again after 15 seconds in any case.
+  page.setDefaultTimeout(8000);
+  await losesSightOf(page, "swordfish");
+  await sees(page, "#hits", "unknown");
+});
+
 async function openWithEvidence(t, server, id) {
   const it = script(id);
   await server.append(it.say(`The code is ${id}-swordfish.`), it.say("Thanks"));
@@ -122,15 +198,15 @@ async function openWithEvidence(t, server, id) {
 
 testOnBoth("an erased conversation leaves the page, and its tombstone shows", async (t, server) => {
   const page = await openWithEvidence(t, server, "erased");
-  server.run(["erase", "erased", "--reason", "asked for by the user"]);
-  await sees(page, "#tombstone", /was erased.*asked for by the user.*position 3/);
+  server.run(["erase", "erased", "--reason", "asked for by the user", "--by", "ann"]);
+  await sees(page, "#tombstone", /was erased by ann.*asked for by the user.*position 3/);
   await losesSightOf(page, "erased-swordfish");
 });
 
 testOnBoth("a deleted conversation leaves the page, and does not return when its ID is used again", async (t, server) => {
   const page = await openWithEvidence(t, server, "deleted");
-  server.run(["delete", "deleted"]);
-  await sees(page, "#tombstone", /was deleted.*position 3/);
+  server.run(["delete", "deleted", "--by", "bob"]);
+  await sees(page, "#tombstone", /was deleted by bob.*position 3/);
   await losesSightOf(page, "deleted-swordfish");
 
   await server.append(script("deleted").say("A new start"));
@@ -148,11 +224,12 @@ testOnBoth("a redacted secret leaves the page, and the redaction is marked", asy
   const output = `${"x ".repeat(5000)}leaky-swordfish${" x".repeat(100_000)}`;
   await server.append(calling(it, "1", "env", "{}"), answering(it, "1", output));
   await page.locator(".tool summary", { hasText: "completed" }).click();
-  await page.getByText("Show more of").click();
+  await page.getByText("Show more").click();
   await sees(page, ".tool pre", "leaky-swordfish");
 
-  server.run(["redact", "leaky", "--reason", "a pasted key"], "leaky-swordfish\n");
-  await sees(page, ".mark", "Secrets were masked in earlier events: a pasted key");
+  server.run(["redact", "leaky", "--reason", "a pasted key", "--by", "ann"], "leaky-swordfish\n");
+  await sees(page, ".mark", "Secrets were masked in earlier events by ann: a pasted key");
+  await page.waitForFunction(() => [...CSS.highlights.get("masked")].join() === "[redacted]");
   await sees(page, ".chosen", /redacted.*The code is/);
   await sees(page, "#evidence summary", "redacted");
   await losesSightOf(page, "leaky-swordfish");
@@ -200,7 +277,7 @@ test("verifying tells a changed byte from a server that is away", async (t) => {
   await verify(/Found 1 problem.*00000001\.active/s);
 });
 
-test("on a phone, a damaged conversation is marked and hides no other", async (t) => {
+test("on a phone, a conversation that Verify has found damaged is marked, and hides no other", async (t) => {
   const server = await serve(t);
   // Text that does not compress fills blocks of its own, so that a byte in the middle of the file is this one's.
   const noise = Array.from({ length: 8000 }, () => crypto.randomUUID()).join(" ");
@@ -208,7 +285,7 @@ test("on a phone, a damaged conversation is marked and hides no other", async (t
   await server.append(script("sound").say("All is well"));
   await server.stop();
   server.run(["compact"]);
-  rmSync(join(server.store, "views"), { recursive: true, force: true });
+  server.run(["list"]);
   const file = join(server.store, "log", readdirSync(join(server.store, "log")).find((name) => name.endsWith(".sealed")));
   const bytes = readFileSync(file);
   bytes[bytes.length >> 1] ^= 1;
@@ -217,7 +294,12 @@ test("on a phone, a damaged conversation is marked and hides no other", async (t
 
   const page = await open(t, server, {}, PHONE);
   await sees(page, "#list li", "All is well");
-  await page.locator("#list li", { hasText: /hurt.*damaged/ }).click();
+  assert.equal(await page.locator("#list .badge").count(), 0);
+  await page.getByRole("button", { name: "Verify" }).click();
+  await sees(page, "#report", "Found 1 problem");
+  await page.keyboard.press("Escape");
+  assert.throws(() => server.run(["list"]), ({ stdout }) => /hurt.*DAMAGED/.test(stdout));
+  await page.locator("#list li", { hasText: "damaged" }).click();
   await sees(page, "main [role=alert]", ".sealed");
 });
 

@@ -2,11 +2,17 @@
 
 import assert from "node:assert/strict";
 import { readFileSync } from "node:fs";
-import { after } from "node:test";
-import { launchBrowser } from "./harness.js";
+import { after, test } from "node:test";
+import { launchBrowser, serve, servePostgres } from "./harness.js";
 
 export const browser = await launchBrowser();
 after(() => browser.close());
+
+/** A test that runs on a directory, and under .ci/with-postgres on PostgreSQL too. */
+export function testOnBoth(name, body) {
+  test(name, async (t) => body(t, await serve(t)));
+  test(`${name}, on PostgreSQL`, { skip: !process.env.CHATLEDGER_TEST_POSTGRES }, async (t) => body(t, await servePostgres(t)));
+}
 
 export const PHONE = { viewport: { width: 390, height: 760 }, isMobile: true, hasTouch: true };
 
@@ -38,6 +44,38 @@ export function hasInView(page, selector, text) {
   };
   return page.waitForFunction(isInView, [selector, text]);
 }
+
+/** Waits until the match of the search has these words, and nothing covers or clips them. */
+export function showsMatch(page, words) {
+  return page.waitForFunction((words) => {
+    const [range] = CSS.highlights.get("sought") ?? [];
+    const box = range?.getClientRects()[0];
+    return box && range.toString() === words && document.elementFromPoint(box.x + 2, box.y + box.height / 2) === range.startContainer.parentElement;
+  }, words);
+}
+
+/** How far down the screen a text stands, wherever it is in its node. */
+export function heightOf(page, text) {
+  return page.evaluate((text) => {
+    const walker = document.createTreeWalker(document.querySelector("#transcript"), NodeFilter.SHOW_TEXT);
+    while (walker.nextNode() && !walker.currentNode.data.includes(text));
+    const range = new Range();
+    range.setStart(walker.currentNode, walker.currentNode.data.indexOf(text));
+    range.setEnd(walker.currentNode, range.startOffset + text.length);
+    return Math.round(range.getBoundingClientRect().top);
+  }, text);
+}
+
+export const hasFocus = (page, selector) => page.waitForFunction((selector) => document.activeElement.matches(selector), selector);
+
+export const isLive = (page, is) => page.locator(`#live[aria-pressed=${is}]`).waitFor();
+
+/** Opens a page's address in another, as whoever is sent the link would. */
+export async function receive(t, server, page, device) {
+  return open(t, server, await page.evaluate(() => location.hash.slice(1)), device);
+}
+
+export const lines = (count, line) => Array.from({ length: count }, (_, index) => line(index + 1)).join("\n");
 
 /** Clicks a button, and gives the name and the bytes of what it saves. */
 export async function saved(page, button) {

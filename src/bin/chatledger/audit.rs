@@ -35,7 +35,7 @@ pub fn verify(storage: &mut Storage, args: VerifyArgs, terminal: &mut Terminal) 
     }
     let request = api::Verify { anchors, views, strict, allow_removals };
     let verified = match storage.open_with(|options| options.read_only(true)) {
-        Ok(store) => request.run(store)?,
+        Ok(store) => request.run_as(store.audit().mark_damaged(true))?,
         // The files of a store that is too damaged to open can still be audited.
         Err(cannot_open) => {
             let Ok(dir) = storage.dir() else { return Err(cannot_open) };

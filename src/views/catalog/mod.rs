@@ -106,6 +106,18 @@ impl Catalog {
         self.local.remove()
     }
 
+    #[cfg(feature = "cli")]
+    pub fn make_row(&self, conversation: &ConversationId) -> Result<Option<Listing>> {
+        use super::feed::Reading;
+
+        let Some(tip) = self.views.log.tip(conversation)? else { return Ok(None) };
+        Ok(match select::make_row(&self.views, conversation, &tip)? {
+            Reading::Read(listing) => Some(listing),
+            Reading::Gone => None,
+            Reading::Damaged(damage) => Some(Listing::damaged(conversation, &tip, &damage)),
+        })
+    }
+
     /// Makes all rows again.
     pub fn rebuild(&self, progress: &Progress) -> Result<()> {
         match &self.home {

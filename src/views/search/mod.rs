@@ -26,6 +26,8 @@ mod request;
 mod revision;
 mod schema;
 mod snippet;
+#[cfg(feature = "cli")]
+mod spot;
 mod text;
 mod within;
 mod words;
@@ -45,6 +47,8 @@ use self::pattern::Pattern;
 use self::ranking::Ranked;
 pub use self::request::{Hit, Search};
 use self::revision::Reindexing;
+#[cfg(feature = "cli")]
+pub(crate) use self::spot::{Spot, Spotter};
 use self::within::Detours;
 pub(crate) use self::within::Within;
 use self::writer::Indexer;

@@ -97,6 +97,14 @@ impl Pattern {
 
     /// `None` unless the text has every phrase.
     pub fn find_in(&self, text: &str) -> Option<Match> {
+        let found = self.scan(text);
+        let mut is_missing = vec![true; self.phrases.len()];
+        found.occurrences.iter().for_each(|occurrence| is_missing[occurrence.phrase] = false);
+        (!is_missing.contains(&true)).then_some(found)
+    }
+
+    /// Whichever of the phrases the text has.
+    pub fn scan(&self, text: &str) -> Match {
         // For each whole word of the pattern, the phrases that begin with it.
         let mut beginning_with = HashMap::<&str, Vec<usize>>::default();
         let mut prefixes = Vec::new();
@@ -125,7 +133,6 @@ impl Pattern {
         });
 
         let mut occurrences = Vec::new();
-        let mut is_missing = vec![true; self.phrases.len()];
         for (start, first) in found.iter().enumerate() {
             let by_word = beginning_with.get(first.word.as_str()).into_iter().flatten().copied();
             for phrase in by_word.chain(prefixes.iter().map(|(_, index)| *index)) {
@@ -135,10 +142,9 @@ impl Pattern {
                 {
                     occurrences
                         .push(Occurrence { phrase, bytes: first.bytes.start..run[run.len() - 1].bytes.end });
-                    is_missing[phrase] = false;
                 }
             }
         }
-        (!is_missing.contains(&true)).then_some(Match { occurrences, word_count })
+        Match { occurrences, word_count }
     }
 }

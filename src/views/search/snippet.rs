@@ -19,7 +19,7 @@ pub(super) struct Snippet {
 impl Snippet {
     /// There must be an occurrence.
     pub fn of(text: &str, occurrences: &[Occurrence]) -> Self {
-        let shown = widen(text, densest_stretch(occurrences));
+        let shown = widen(text, densest_stretch(occurrences).0);
         let mut snippet = Self::default();
         if shown.start > 0 {
             snippet.text.push('…');
@@ -61,8 +61,8 @@ fn is_blank(character: char) -> bool {
     character.is_whitespace() || character.is_control()
 }
 
-/// The first short stretch of the text that has the most different phrases.
-fn densest_stretch(occurrences: &[Occurrence]) -> Range<usize> {
+/// The first short stretch of the text that has the most different phrases, and their number.
+pub(super) fn densest_stretch(occurrences: &[Occurrence]) -> (Range<usize>, usize) {
     let mut best = occurrences[0].bytes.clone();
     let mut most_phrases = 0;
     let mut counts = HashMap::<usize, usize>::new();
@@ -80,7 +80,7 @@ fn densest_stretch(occurrences: &[Occurrence]) -> Range<usize> {
             best = occurrences[first].bytes.start..last.bytes.end;
         }
     }
-    best
+    (best, most_phrases)
 }
 
 /// Adds some text on both sides, and cuts it at a space where there is one.

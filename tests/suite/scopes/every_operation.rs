@@ -124,10 +124,13 @@ const OTHERS: &[(&str, Ask)] = &[
     ("ChangeLine", |_, _, _| Ok("It takes no store.".into())),
     ("Find", by_type::<viewer::Find>),
     ("FindMessages", by_type::<viewer::FindMessages>),
+    ("FindStarter", by_type::<viewer::FindStarter>),
+    ("ListEnds", by_type::<viewer::ListEnds>),
     ("ListEvents", by_type::<viewer::ListEvents>),
+    ("ListModels", by_type::<viewer::ListModels>),
+    ("Locate", by_type::<viewer::Locate>),
     ("ReadText", by_type::<viewer::ReadText>),
     ("Relatives", by_type::<viewer::Relatives>),
-    ("Seek", by_type::<viewer::Seek>),
     ("ShowRequest", by_type::<viewer::ShowRequest>),
     ("ShowSections", by_type::<viewer::ShowSections>),
     ("Standing", by_type::<viewer::Standing>),
@@ -212,7 +215,10 @@ fn requests(operation: &str, files: &Path) -> Vec<Value> {
         "RunHandle" => on_each(json!({"agent": "a", "version": "1.0.0"})),
         "ListEvents" => on_each(json!({"at": 99, "around": 8})),
         "ReadText" => [1, 9].map(|it| on_each(json!({"at": 99, "source": format!("event/{it}")}))).concat(),
-        "Seek" => on_each(json!({"at": 99, "source": "event/1", "words": "bob"})),
+        "FindStarter" => on_each(json!({})),
+        "ListEnds" => vec![json!({"id": ASKED_FOR})],
+        "ListModels" => on_each(json!({"at": 99})),
+        "Locate" => on_each(json!({"at": 99, "around": 3, "q": "hello plan=free"})),
         "ShowRequest" => on_each(json!({"at": 99, "for": "openai"})),
         "ShowSections" => on_each(json!({"at": 99, "around": 1, "earlier": 9, "later": 9})),
         "append" => events.map(|event| json!({"events": event})).collect(),
@@ -227,10 +233,11 @@ fn requests(operation: &str, files: &Path) -> Vec<Value> {
             json!({"where": {"plan": "free"}}),
             json!({"without": ["k"]}),
         ],
-        "Find" => vec![json!({"limit": 1}), json!({"limit": 9, "words": "acme"})],
-        "search" | "FindMessages" => {
-            [&searches[..], &[json!({"q": "hello", "where": {"plan": "free"}})]].concat()
+        "Find" | "FindMessages" => {
+            let typed = ["", "acme", "hello plan=free", "hel*"].into_iter().chain(ASKED_FOR);
+            typed.map(|q| json!({"q": q, "limit": 9})).collect()
         }
+        "search" => [&searches[..], &[json!({"q": "hello", "where": {"plan": "free"}})]].concat(),
         "anchor" | "export" => choices(&[json!({})]),
         "delete" => choices(&[]),
         "erase" => choices(&[json!({"all": true})]),

@@ -204,10 +204,11 @@ fn search(
     };
     let chosen = chosen.into_iter().filter(|conversation| scope.contains(conversation));
     let plan = Plan::new(&engine.log, &tips, chosen, secrets, &engine.options.progress)?;
+    let mut shown = Shown::new(&tips, &plan.lines);
     for (outside, tip) in tips.iter().filter(|(conversation, _)| !scope.contains(conversation)) {
         let owns_a_line =
             plan.lines.contains_key(outside) || plan.unmaskable.iter().any(|(it, _)| it == outside);
-        if owns_a_line || tip.is_live() && !shown::by(outside, &tips, &plan.lines).is_empty() {
+        if owns_a_line || tip.is_live() && !shown.by(outside).is_empty() {
             return Err(Scope::reaches_outside().into());
         }
     }

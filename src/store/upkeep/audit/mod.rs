@@ -6,6 +6,7 @@ mod edits;
 mod proof;
 mod report;
 
+use std::collections::HashSet;
 use std::fmt;
 use std::path::Path;
 use std::sync::Arc;
@@ -23,8 +24,10 @@ use crate::store::handle::Store;
 use crate::store::mode::Mode;
 use crate::store::options::Options;
 use crate::store::place::refuse_connection_string;
+use crate::views::Views;
 
-/// Checks a store's evidence. It reads every byte from storage, trusts no view, and writes nothing.
+/// Checks a store's evidence. It reads every byte from storage, trusts no view, and changes nothing in the
+/// log.
 ///
 /// It works beside live writers, and on a read-only mount.
 ///
@@ -44,6 +47,9 @@ use crate::store::place::refuse_connection_string;
 pub struct Audit {
     open: Box<dyn Fn() -> Result<Arc<dyn Log>> + Send + Sync>,
     verify_views: Box<dyn Fn() -> Result<Vec<Problem>> + Send + Sync>,
+    /// Where to note the damage that it finds.
+    views: Option<Arc<Views>>,
+    marks_damaged: bool,
     progress: Progress,
     scope: Scope,
     checks_views: bool,
@@ -73,7 +79,10 @@ impl Store {
             .map_or_else(|_| Options::default().progress, |it| it.options.progress.clone());
         let (store, for_views) = (self.clone(), self.clone());
         let open = move || store.shared_engine()?.log.reopen();
-        Audit { scope: self.scope.clone(), ..Audit::new(open, move || for_views.verify_views(), progress) }
+        let views = self.shared_engine().ok().map(|engine| engine.views.clone());
+        let marks_damaged = views.as_ref().is_some_and(|views| !views.read_only);
+        let audit = Audit::new(open, move || for_views.verify_views(), progress);
+        Audit { scope: self.scope.clone(), views, marks_damaged, ..audit }
     }
 }
 
@@ -87,6 +96,8 @@ impl Audit {
         Self {
             open,
             verify_views,
+            views: None,
+            marks_damaged: false,
             progress,
             scope: Scope::default(),
             checks_views: false,
@@ -143,6 +154,13 @@ impl Audit {
     #[must_use]
     pub fn strict(self, is_strict: bool) -> Self {
         Self { is_strict, ..self }
+    }
+
+    /// Whether to note among the views which conversations are damaged, so that [lists](crate::Query::mark_damaged)
+    /// mark them until an audit finds them sound. The default is yes for a store that is open for writing.
+    #[must_use]
+    pub fn mark_damaged(self, marks_damaged: bool) -> Self {
+        Self { marks_damaged, ..self }
     }
 
     /// Checks every conversation's checksums, hash chain, event IDs and lifecycle rules.
@@ -232,6 +250,11 @@ impl Audit {
             done_bytes += bytes;
             (self.progress)(done_bytes.min(total_bytes), total_bytes);
         })?;
+        if let Some(views) = self.views.as_ref().filter(|_| self.marks_damaged) {
+            let damaged =
+                HashSet::<_>::from_iter(problems.iter().filter_map(|it| it.conversation_id.as_ref()));
+            views.note_audited(checked.iter().map(|id| (id, &tips[id], damaged.contains(id))));
+        }
         report.problems.extend(problems);
         Ok(())
     }

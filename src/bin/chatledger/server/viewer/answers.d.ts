@@ -28,14 +28,17 @@ export type Message = Spending & {
   type: string;
   time: { created?: number; completed?: number };
   isFinished: boolean;
+  isCancelled: boolean;
+  isOver: boolean;
   facts: string[];
   blocks: Block[];
 };
 
 export type Mark = { position: number } & (
   | { type: "fork"; parent: string | null }
-  | { type: "rewind" | "deleted" | "approval-requested" }
-  | { type: "redacted"; reason: string | null }
+  | { type: "rewind" | "hidden" | "deleted" | "approval-requested" }
+  | { type: "redacted"; reason: string | null; by: string | null }
+  | { type: "cancellation-requested"; by: string | null }
   | { type: "sub-run"; agent: string }
   | { type: "run-ended"; outcome: string; reason: string | null }
   | { type: "decided"; decision: string }
@@ -44,17 +47,23 @@ export type Mark = { position: number } & (
 /** A message, with the stretch of the log up to the next one. The section at 0 has no message. */
 export type Section = { start: number; end: number; message: Message | null; isRedacted: boolean; marks: Mark[] };
 
-export type Live = { state: "live"; first: number; position: number; head: string; epoch: number };
+export type Live = { state: "live"; first: number; position: number; head: string; epoch: number; isReplaced: boolean };
 export type Tombstone = {
   state: "erased" | "deleted";
   position: number;
   head: string;
   time: string;
-  reason?: string | null;
+  reason: string | null;
+  by: string | null;
 };
 export type Standing = Live | Tombstone | { state: "absent" };
 
-export type Relative = { conversationId: string; title: string | null; forkedAt: number | null };
+export type Relative = {
+  conversationId: string;
+  title: string | null;
+  forkedAt: number | null;
+  mentions: { input: string | null; output: string | null };
+};
 
 export type Description = Spending & {
   status: string;
@@ -62,8 +71,18 @@ export type Description = Spending & {
   labels: Record<string, string>;
   messages: number;
 };
-export type Listing = Description & { conversationId: string; activeAt: string; damage?: string };
-export type Hit = { conversationId: string; title: string | null; position: number; snippet: string };
+export type Row = Description & {
+  conversationId: string;
+  position: number;
+  activeAt: string;
+  damage?: string;
+  parent: { id: string; isForked: boolean } | null;
+};
+export type Family = Row & { members: Row[] };
+/** Every second piece of its snippet is a match. */
+export type Hit = { conversation: Row; message: number | null; snippet: string[] };
+/** Where a search has its match in a message. `offset` counts bytes of the text that `source` names. */
+export type Match = { source: string; offset: number; spelling: string; reading: string; all: string[] };
 
 export type EventRow = {
   position: number;
@@ -73,7 +92,8 @@ export type EventRow = {
   isRedacted: boolean;
   line: { source: string; bytes: number };
 };
-export type Repair = { kind: string; position: number; message: string };
+/** A repair or a pending call. `message` is the start of the section that it is about. */
+export type Remark = { kind: string; text: string; position: number; message: number };
 
 export type Report = {
   ok: boolean;
@@ -89,18 +109,22 @@ export type Answers = {
   relatives: Relative[];
   window: { sections: { revision: string; body?: Section }[]; hasEarlier: boolean; hasLater: boolean };
   text: string;
-  seek: number | null;
-  events: { own: number; others: number; pageSize: number; rows: EventRow[] };
+  locate: Match | null;
+  starter: number | null;
+  ends: number[];
+  models: { model: string; tokens: Tokens; cost: number }[];
+  events: { own: number; others: number; page: number; pageSize: number; rows: EventRow[] };
   request: {
     providers: string[];
     count: number;
     bytes: number;
+    page: number;
     pageSize: number;
     items: { name: string; gist: string | null; json: Excerpt }[];
     repairCount: number;
-    repairs: Repair[];
-    pending: { id: string; name: string; position: number }[];
+    pendingCount: number;
+    remarks: Remark[];
   };
-  find: { conversations: Listing[]; hasMore: boolean };
+  find: { conversations: Family[]; hasMore: boolean; labels: string[]; terms: string[] };
   hits: Hit[];
 };

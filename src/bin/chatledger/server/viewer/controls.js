@@ -1,12 +1,20 @@
 // The small pieces that the rest of the page is made of.
 
-import { h, useState } from "./vendor/libraries.js";
+import { createContext, h, useContext, useLayoutEffect, useState } from "./vendor/libraries.js";
 import { number } from "./words.js";
 
 /** @import { ComponentChildren } from "./vendor/libraries.js" */
 
 /** @type {Record<string, string>} */
-const TONES = { completed: "good", failed: "bad", error: "bad", denied: "bad", damaged: "bad", cancelled: "quiet" };
+const TONES = {
+  "no-result": "bad",
+  completed: "good",
+  failed: "bad",
+  error: "bad",
+  denied: "bad",
+  damaged: "bad",
+  cancelled: "quiet",
+};
 
 /** @param {{status: string}} props */
 export function Badge({ status }) {
@@ -18,20 +26,30 @@ export function Alert({ failure }) {
   return failure ? h("p", { class: "alert", role: "alert" }, failure.message) : null;
 }
 
+/** Which folds the reader has opened or closed, by name. It outlasts them, so that a way back finds them so. */
+export const Choices = createContext(/** @type {Map<string, boolean>} */ (new Map()));
+
 /**
  * A disclosure whose body exists only while it is open.
  * @param {object} props
  * @param {string} props.kind Its class.
  * @param {ComponentChildren} props.summary
- * @param {boolean} [props.startsOpen] Holds until the reader says otherwise.
+ * @param {string} [props.name] Under which the reader's choice is remembered.
+ * @param {unknown} [props.startsOpen] If it is true, it holds until the reader says otherwise. Each new value does.
  * @param {ComponentChildren} [props.children]
  */
-export function Fold({ kind, summary, startsOpen = false, children }) {
-  const [choice, setChoice] = useState(/** @type {boolean | undefined} */ (undefined));
-  const isOpen = choice ?? startsOpen;
+export function Fold({ kind, summary, name, startsOpen, children }) {
+  const choices = useContext(Choices);
+  const [choice, setChoice] = useState(name && !startsOpen ? choices.get(name) : undefined);
+  useLayoutEffect(() => {
+    if (startsOpen) setChoice(undefined);
+  }, [startsOpen]);
+  const isOpen = choice ?? Boolean(startsOpen);
   const onToggle = (/** @type {Event} */ event) => {
     const { open } = /** @type {HTMLDetailsElement} */ (event.currentTarget);
-    if (open !== isOpen) setChoice(open);
+    if (open === isOpen) return;
+    setChoice(open);
+    if (name) choices.set(name, open);
   };
   return h(
     "details",
@@ -46,7 +64,7 @@ export function Fold({ kind, summary, startsOpen = false, children }) {
  * @param {{noun: string, page: number, pages: number, onTurn: (page: number) => void}} props `page` counts from 0.
  */
 export function Pager({ noun, page, pages, onTurn }) {
-  if (pages <= 1 && page === 0) return null;
+  if (pages <= 1) return null;
   /** @type {(label: string, sign: string, to: number) => ComponentChildren} */
   const turn = (label, sign, to) => {
     const disabled = to === page || to < 0 || to >= pages;

@@ -6,20 +6,20 @@
 
 import { go, linkTo } from "./address.js";
 import { ask, getText, pathOf } from "./api.js";
-import { Alert } from "./controls.js";
+import { Alert, Choices } from "./controls.js";
 import { Header } from "./header.js";
 import { useKeys } from "./keys.js";
-import { Reading, useAnswer } from "./loading.js";
+import { Reading, useAnswer, within } from "./loading.js";
 import { Context, Evidence } from "./panels.js";
 import { PositionBar } from "./position.js";
-import { parseSearch } from "./query.js";
+import { parseTop } from "./scrolling.js";
 import { Transcript } from "./transcript.js";
 import { h, useLayoutEffect, useMemo, useRef, useState } from "./vendor/libraries.js";
-import { dotted, number, when } from "./words.js";
+import { by, dotted, number, when } from "./words.js";
 
 /** @import { Address } from "./address.js" */
 /** @import { Failure } from "./api.js" */
-/** @import { Description, Live, Repair, Standing } from "./answers.js" */
+/** @import { Description, Live, Remark, Standing } from "./answers.js" */
 /** @import { Bookmark, Jump } from "./transcript.js" */
 
 /** The pause between polls: while events come, once they have stopped, and in a tab that cannot be seen. */
@@ -27,26 +27,43 @@ const BUSY_MS = 100;
 const IDLE_MS = 700;
 const HIDDEN_MS = 3000;
 const STAYS_BUSY_MS = 5000;
+/** A server that takes longer over a poll counts as away. */
+const PATIENCE_MS = 4000;
 const RELATIVES_MS = 15_000;
 const LONGEST_TITLE = 300;
+
+/** @type {Map<string, Map<string, boolean>>} For each conversation that this tab has shown, its folds. */
+const choicesById = new Map();
+/** @type {string | undefined} The last of them that was left. */
+let lastLeft;
 
 /**
  * Where a conversation stands. `generation` rises whenever what was read before may no longer be true.
  * @param {string} id
  */
 function useStanding(id) {
-  const last = useRef({ standing: /** @type {Standing | undefined} */ (undefined), generation: 0, changedAt: 0 });
+  const last = useRef({
+    standing: /** @type {Standing | undefined} */ (undefined),
+    generation: 0,
+    changedAt: 0,
+    wasReplaced: false,
+  });
   const pause = () => {
     if (document.hidden) return HIDDEN_MS;
     return Date.now() - last.current.changedAt < STAYS_BUSY_MS ? BUSY_MS : IDLE_MS;
   };
   const answer = useAnswer(
     async (signal) => {
-      const standing = await ask("standing", { conversationId: id }, signal);
-      const { standing: before, generation } = last.current;
+      const { standing: before, generation, wasReplaced } = last.current;
+      const seen = before?.state === "live" ? { position: before.position, head: before.head } : {};
+      const standing = await ask("standing", { conversationId: id, ...seen }, within(PATIENCE_MS, signal));
       if (JSON.stringify(standing) !== JSON.stringify(before)) {
-        const isNew = before !== undefined && !hasOnlyGrown(before, standing);
-        last.current = { standing, generation: generation + Number(isNew), changedAt: before ? Date.now() : 0 };
+        last.current = {
+          standing,
+          generation: generation + Number(before !== undefined && !hasOnlyGrown(before, standing)),
+          changedAt: before ? Date.now() : 0,
+          wasReplaced: wasReplaced || (before !== undefined && isOfAnotherStore(before, standing)),
+        };
       }
       return last.current;
     },
@@ -61,30 +78,48 @@ function useStanding(id) {
 }
 
 /**
- * False after an erasure, a deletion or a redaction, and after the store was put back to an earlier state.
+ * False after an erasure, a deletion or a redaction, and after the store was replaced.
  * @param {Standing} before
  * @param {Standing} now
  */
 const hasOnlyGrown = (before, now) =>
-  before.state === "live" && now.state === "live" && before.epoch === now.epoch && before.position < now.position;
+  before.state === "live" && now.state === "live" && before.epoch === now.epoch && !now.isReplaced;
 
-/** @param {{id: string, address: Address, onRemoval: () => void}} props */
-export function Conversation({ id, address, onRemoval }) {
-  const { standing, generation, failure } = useStanding(id);
-  const [jumps, setJumps] = useState(0);
-  const jump = useMemo(() => ({ position: address.message }), [address.message, jumps]);
+/**
+ * No write makes a conversation vanish, or its chain go back or another way.
+ * @param {Standing} before
+ * @param {Standing} now
+ */
+const isOfAnotherStore = (before, now) =>
+  before.state !== "absent" &&
+  (now.state === "absent" || now.position < before.position || (now.state === "live" && now.isReplaced));
+
+/** @param {{id: string, address: Address & {jumps: number}}} props */
+export function Conversation({ id, address }) {
+  const { standing, generation, wasReplaced, failure } = useStanding(id);
+  /** @type {Jump} */
+  const jump = useMemo(
+    () => ({ position: address.message, top: parseTop(address.top) }),
+    [address.message, address.jumps],
+  );
   const [bookmark] = useState(/** @type {Bookmark} */ ({}));
+  if (!choicesById.has(id)) choicesById.set(id, new Map());
   useLayoutEffect(() => {
-    if (generation) onRemoval();
-  }, [generation]);
+    bookmark.cameFrom = lastLeft;
+    return () => void (lastLeft = id);
+  }, []);
 
+  const replacement = "The store was replaced, as by a restore. This is what it holds now.";
+  const alerts = [
+    h(Alert, { failure }),
+    wasReplaced && h("p", { id: "replaced", class: "alert", role: "status" }, replacement),
+  ];
   if (standing?.state !== "live") {
-    const header = h(Header, { id, title: id });
-    return h("main", null, header, h(Alert, { failure }), standing && h(Missing, { standing }));
+    return h("main", null, h(Header, { id, title: id }), alerts, standing && h(Missing, { standing }));
   }
-  const onJump = () => setJumps(jumps + 1);
   // A new key throws away all that is drawn and held, before any of it is read again.
-  return h(Living, { key: generation, id, address, standing, failure, jump, onJump, bookmark });
+  const living = h(Living, { key: generation, id, address, standing, isConnected: !failure, alerts, jump, bookmark });
+  return h(Choices.Provider, { value: choicesById.get(id) ?? new Map() }, living);
 }
 
 /** @param {{standing: Exclude<Standing, Live>}} props */
@@ -97,7 +132,7 @@ function Missing({ standing }) {
   return h(
     "div",
     { id: "tombstone", class: "notice" },
-    h("h2", null, `This conversation was ${standing.state}`),
+    h("h2", null, `This conversation was ${standing.state}${by(standing.by)}`),
     h("p", null, dotted(when(standing.time), standing.reason)),
     h(
       "p",
@@ -114,14 +149,14 @@ function Missing({ standing }) {
  * @param {string} props.id
  * @param {Address} props.address
  * @param {Live} props.standing
- * @param {Error | undefined} props.failure Why the standing may be out of date.
+ * @param {boolean} props.isConnected
+ * @param {import("./vendor/libraries.js").ComponentChildren} props.alerts
  * @param {Jump} props.jump
- * @param {() => void} props.onJump Makes the jump again.
  * @param {Bookmark} props.bookmark
  */
-function Living({ id, address, standing, failure, jump, onJump, bookmark }) {
+function Living({ id, address, standing, isConnected, alerts, jump, bookmark }) {
   const [dragged, setDragged] = useState(/** @type {number | undefined} */ (undefined));
-  useLayoutEffect(() => setDragged(undefined), [address.at]);
+  const [isFollowing, setFollowing] = useState(false);
   const wanted = dragged ?? address.at;
   const at = Math.max(standing.first, Math.min(wanted ?? Infinity, standing.position));
   const reading = useMemo(() => ({ conversationId: id, at }), [at]);
@@ -133,7 +168,7 @@ function Living({ id, address, standing, failure, jump, onJump, bookmark }) {
     [],
     () => RELATIVES_MS,
   );
-  const [repairs, setRepairs] = useState(/** @type {Repair[]} */ ([]));
+  const [remarks, setRemarks] = useState(/** @type {Remark[]} */ ([]));
 
   const title = description.value?.title?.slice(0, LONGEST_TITLE) || id;
   useLayoutEffect(() => {
@@ -144,20 +179,37 @@ function Living({ id, address, standing, failure, jump, onJump, bookmark }) {
   const toggle = (/** @type {string} */ panel) => go({ panel: address.panel === panel ? undefined : panel });
   useKeys({ e: () => toggle("evidence"), c: () => toggle("context"), Escape: () => go({ panel: undefined }) });
 
-  const notes = { relatives, repairs, words: parseSearch(address.q).words };
+  usePanelFocus(address.panel);
 
+  const past = wanted === undefined ? undefined : { at, end: standing.position };
+  const bar = { standing, at, isLive: !past && isFollowing, isConnected, isDragging: dragged !== undefined };
+  const page = Math.max(0, (address.page ?? 1) - 1);
   return h(
     Reading.Provider,
     { value: reading },
     h(
       "main",
       null,
-      h(Header, { id, title, description, relatives, panel: address.panel }),
-      h(Alert, { failure }),
-      h(Transcript, { jump, bookmark, notes }),
-      h(PositionBar, { standing, at, isLive: wanted === undefined, isConnected: !failure, onDrag: setDragged, onJump }),
+      h(Header, { id, title, description, relatives, panel: address.panel, past }),
+      alerts,
+      h(Transcript, { jump, bookmark, notes: { relatives, remarks }, q: address.q, onFollowing: setFollowing }),
+      h(PositionBar, { ...bar, onDrag: setDragged }),
     ),
-    address.panel === "evidence" && h(Evidence, { key: address.message, position: address.message }),
-    address.panel === "context" && h(Context, { provider: address.for ?? "anthropic", onRepairs: setRepairs }),
+    address.panel === "evidence" && h(Evidence, { key: address.message, position: address.message, page }),
+    address.panel === "context" && h(Context, { provider: address.for ?? "anthropic", page, onRemarks: setRemarks }),
   );
+}
+
+/**
+ * The focus goes into a panel that opens, and back to the transcript when it closes.
+ * @param {string | undefined} panel
+ */
+function usePanelFocus(panel) {
+  const last = useRef(panel);
+  useLayoutEffect(() => {
+    if (last.current === panel) return;
+    last.current = panel;
+    const targets = ["aside", ".chosen article", "#transcript"].map((selector) => document.querySelector(selector));
+    /** @type {HTMLElement | undefined} */ (targets.find(Boolean))?.focus({ preventScroll: true });
+  }, [panel]);
 }

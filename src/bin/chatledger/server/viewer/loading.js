@@ -10,6 +10,13 @@ const LONGEST_REST_MS = 3000;
 export const Reading = createContext({ conversationId: "", at: 0 });
 
 /**
+ * A signal that also gives up on a server that hangs.
+ * @param {number} milliseconds
+ * @param {AbortSignal} signal
+ */
+export const within = (milliseconds, signal) => AbortSignal.any([signal, AbortSignal.timeout(milliseconds)]);
+
+/**
  * @template T
  * @typedef {object} Answer
  * @property {T} [value] The last that came. It stays while the next is asked for, and after a failure.

@@ -59,7 +59,6 @@ function SignIn({ onDone }) {
 function Page({ onSignOut }) {
   const address = useAddress();
   const [isVerifying, setVerifying] = useState(false);
-  const [removals, setRemovals] = useState(0);
   const { id } = address;
   const keys = { "/": "search", "j k": "messages", e: "evidence", c: "context" };
   return h(
@@ -75,14 +74,14 @@ function Page({ onSignOut }) {
         h("button", { type: "button", onClick: () => setVerifying(true) }, "Verify"),
         token.get() && h("button", { type: "button", onClick: onSignOut }, "Sign out"),
       ),
-      h(Finder, { address, removals }),
+      h(Finder, { address }),
       h(
         "footer",
         null,
         Object.entries(keys).map(([key, use]) => h("span", null, h("kbd", null, key), use)),
       ),
     ),
-    id ? h(Conversation, { key: id, id, address, onRemoval: () => setRemovals(removals + 1) }) : h(Welcome, null),
+    id ? h(Conversation, { key: id, id, address }) : h(Welcome, null),
     isVerifying && h(Verify, { onClose: () => setVerifying(false) }),
   );
 }

@@ -1,17 +1,15 @@
 // Markdown and code. The libraries only cut text into tokens. The elements are made here, from a fixed list, and no
 // markup is ever parsed, so HTML in a conversation is text like any other.
 
-import { h, highlighter, MarkdownIt, useMemo } from "./vendor/libraries.js";
+import { parse } from "./grammar.js";
+import { h, highlighter, useMemo } from "./vendor/libraries.js";
+import { dotted } from "./words.js";
 
 /** @import { ComponentChildren } from "./vendor/libraries.js" */
-/** @typedef {ReturnType<typeof parser.parse>[number]} Token */
+/** @import { Token } from "./grammar.js" */
 /** @typedef {ReturnType<typeof highlighter.highlight>["children"][number]} CodeNode */
 
-const parser = new MarkdownIt({ html: false, linkify: true, breaks: true });
-// Without a scheme, names such as `main.rs` and `setup.py` would pass for sites.
-parser.linkify.set({ fuzzyLink: false, fuzzyEmail: false });
-
-const PLAIN_TAGS = new Set("p h1 h2 h3 h4 h5 h6 blockquote ul li strong em s thead tbody tr".split(" "));
+const PLAIN_TAGS = new Set("p h1 h2 h3 h4 h5 h6 blockquote ol strong em s thead tbody tr".split(" "));
 /** Emphasis can be nested without end, and drawing recurses. */
 const DEEPEST = 40;
 /** A grammar's patterns can take quadratic time. */
@@ -19,7 +17,25 @@ const LONGEST_COLOURED = 16_000;
 
 /** @param {{text: string}} props */
 export function Markdown({ text }) {
-  return useMemo(() => h("div", { class: "markdown" }, elements(parser.parse(text, {}))), [text]);
+  return useMemo(() => {
+    const tokens = parse(text);
+    if (!tokens) return h("p", { class: "typed" }, text);
+    const lines = text.split(/\r\n?|\n/);
+    const starts = tokens.flatMap((token, index) => (token.level === 0 && token.nesting >= 0 ? [index] : []));
+    const blocks = starts.map((start, index) => {
+      const source = lines.slice(...(tokens[start].map ?? [])).join("\n");
+      return h(Block, { tokens: tokens.slice(start, starts[index + 1]), source });
+    });
+    return h("div", { class: "markdown" }, blocks);
+  }, [text]);
+}
+
+/**
+ * A paragraph, a table or the like. While a reply streams, only its last is drawn again.
+ * @param {{tokens: Token[], source: string}} props
+ */
+function Block({ tokens, source }) {
+  return useMemo(() => elements(tokens), [source]);
 }
 
 /**
@@ -57,9 +73,12 @@ function container(token, children) {
   const attribute = (/** @type {string} */ name) => String(token.attrGet(name) ?? "");
   switch (token.tag) {
     case "a":
-      return h(OutsideLink, { url: attribute("href") }, children);
-    case "ol":
-      return h("ol", { start: Number(attribute("start") || 1) }, children);
+      return h(OutsideLink, { url: attribute("href"), title: attribute("title") }, children);
+    case "ul":
+      return h("ul", { "data-sign": token.markup }, children);
+    case "li":
+      // Each item keeps the number that it was given.
+      return h("li", { dir: "auto", value: token.info ? Number(token.info) : undefined }, children);
     case "table":
       return h("div", { class: "table" }, h("table", null, children));
     case "th":
@@ -78,11 +97,11 @@ function leaf(token) {
     case "code_inline":
       return h("code", null, token.content);
     case "fence":
-    case "code_block":
-      return h(Code, { text: token.content.replace(/\n$/, ""), language: token.info.trim().split(/\s/)[0] });
-    case "softbreak":
-    case "hardbreak":
-      return h("br", null);
+    case "code_block": {
+      const info = token.info.trim();
+      const code = h(Code, { text: token.content.replace(/\n$/, ""), language: info.split(/\s/)[0] });
+      return info && !highlighter.registered(info) ? [h("div", { class: "quiet" }, info), code] : code;
+    }
     case "hr":
       return h("hr", null);
     case "image": {
@@ -97,11 +116,12 @@ function leaf(token) {
 
 /**
  * A link to another site, which is asked for nothing until the reader clicks. Any other address is only shown.
- * @param {{url: string, children?: ComponentChildren}} props
+ * @param {{url: string, title?: string, children?: ComponentChildren}} props
  */
-export function OutsideLink({ url, children }) {
-  if (!/^(https?:\/\/|mailto:)/i.test(url)) return h("span", { class: "unlinked", title: url }, children);
-  return h("a", { href: url, title: url, target: "_blank", rel: "noopener noreferrer" }, children);
+export function OutsideLink({ url, title, children }) {
+  const text = [children].flat(2).some(Boolean) ? children : url;
+  if (!/^(https?:\/\/|mailto:)/i.test(url)) return h("span", { class: "unlinked", title: url }, text);
+  return h("a", { href: url, title: dotted(title, url), target: "_blank", rel: "noopener noreferrer" }, text);
 }
 
 /** @param {{text: string, language?: string}} props */

@@ -2,9 +2,9 @@
 
 import { linkTo, linkWith } from "./address.js";
 import { h } from "./vendor/libraries.js";
-import { number } from "./words.js";
+import { by, number } from "./words.js";
 
-/** @import { Mark, Relative, Repair } from "./answers.js" */
+/** @import { Mark, Relative, Remark } from "./answers.js" */
 /** @import { ComponentChildren } from "./vendor/libraries.js" */
 
 /** @type {Record<string, string>} */
@@ -26,20 +26,31 @@ export function MarkLine({ mark }) {
         : "another conversation";
       return line("fork", "Forked from ", parent, ` at position ${number(before)}`);
     }
-    case "rewind": {
+    case "rewind":
+    case "hidden": {
       const link = h("a", { href: linkWith({ at: before, message: before }) }, "See what was here");
-      return line("rewind", "Rewound. ", link);
+      return line("rewind", mark.type === "hidden" ? "A message was hidden. " : "Rewound. ", link);
     }
     case "deleted":
       return line("deleted", `All up to position ${number(mark.position)} was deleted`);
     case "redacted":
-      return line("redacted warn", "Secrets were masked in earlier events", mark.reason && `: ${mark.reason}`);
+      return line(
+        "redacted warn",
+        "Secrets were masked in earlier events",
+        by(mark.by),
+        mark.reason && `: ${mark.reason}`,
+      );
     case "sub-run":
       return line("sub-run", "The subagent ", h("bdi", null, mark.agent), " starts");
     case "run-ended": {
+      if (mark.outcome === "cancelled" && (mark.reason ?? "cancelled") === "cancelled") {
+        return line("run-ended", OUTCOMES.cancelled);
+      }
       const why = mark.reason ? `: ${mark.reason}` : ", with no reason given";
       return line(mark.outcome === "cancelled" ? "run-ended" : "run-ended bad", OUTCOMES[mark.outcome], why);
     }
+    case "cancellation-requested":
+      return line("cancellation warn", "The run was asked to stop", by(mark.by));
     case "approval-requested":
       return line("approval warn", "The run asks for a decision");
     case "decided":
@@ -67,7 +78,7 @@ export function BranchLine({ fork: { conversationId: id, forkedAt } }) {
   );
 }
 
-/** @param {{repair: Repair}} props */
-export function RepairNote({ repair }) {
-  return h("p", { class: "repair" }, h("strong", null, repair.kind), " ", repair.message);
+/** @param {{remark: Remark}} props */
+export function RemarkNote({ remark }) {
+  return h("p", { class: "repair" }, h("strong", null, remark.kind), " ", remark.text);
 }

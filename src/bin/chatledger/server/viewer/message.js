@@ -3,21 +3,19 @@
 import { linkWith } from "./address.js";
 import { Badge, Fold } from "./controls.js";
 import { Attachment } from "./file.js";
-import { BranchLine, CompactionLine, MarkLine, PrefaceLine, RepairNote } from "./marks.js";
-import { matches } from "./query.js";
-import { Prose, Raw, Sought, Text } from "./text.js";
+import { BranchLine, CompactionLine, MarkLine, PrefaceLine, RemarkNote } from "./marks.js";
+import { Prose, Raw, Surroundings, Text, Typed } from "./text.js";
 import { ToolCall } from "./tool.js";
-import { h, useState } from "./vendor/libraries.js";
+import { h, useContext, useState } from "./vendor/libraries.js";
 import { dotted, spent, tokensByKind, when } from "./words.js";
 
-/** @import { Block, Excerpt, Message, Relative, Repair, Section } from "./answers.js" */
+/** @import { Block, Excerpt, Message, Relative, Remark, Section } from "./answers.js" */
 
 /**
  * What is drawn beside the log's own content.
  * @typedef {object} Notes
  * @property {Relative[]} relatives
- * @property {Repair[]} repairs Those of the context, while that is shown.
- * @property {string[]} words What is searched for.
+ * @property {Remark[]} remarks Those on the context, while that is shown.
  */
 
 /** @type {Record<string, string>} */
@@ -43,35 +41,39 @@ const LONGEST_GIST = 300;
 export const holds = (section, position) =>
   typeof position === "number" && section.start <= position && position <= section.end;
 
-/** @param {{section: Section, isChosen: boolean, notes: Notes, reveal: () => void}} props */
-export function SectionView({ section, isChosen, notes, reveal }) {
+/** @param {{section: Section, isChosen: boolean, notes: Notes}} props */
+export function SectionView({ section, isChosen, notes }) {
   const { message } = section;
-  const words = isChosen ? notes.words : [];
-  const repairs = notes.repairs.filter((repair) => holds(section, repair.position));
+  const remarks = notes.remarks.filter((remark) => remark.message === section.start);
   const forks = notes.relatives.filter((relative) => holds(section, relative.forkedAt));
   return h(
     "section",
-    { "data-start": section.start, class: isChosen ? "chosen" : "" },
+    { "data-start": section.start, class: `${isChosen ? "chosen" : ""} ${section.isRedacted ? "masked" : ""}` },
     message?.type === "compaction" && h(CompactionLine, null),
-    message
-      ? h(Sought.Provider, { value: { words, reveal } }, h(MessageView, { section, message, notes, words }))
-      : h(PrefaceLine, { end: section.end }),
-    repairs.map((repair) => h(RepairNote, { repair })),
+    message ? h(MessageView, { section, message, notes }) : h(PrefaceLine, { end: section.end }),
+    remarks.map((remark) => h(RemarkNote, { remark })),
     section.marks.map((mark) => h(MarkLine, { mark })),
     forks.map((fork) => h(BranchLine, { fork })),
   );
 }
 
-/** @param {{section: Section, message: Message, notes: Notes, words: string[]}} props Folds that hold `words` open. */
-function MessageView({ section, message, notes, words }) {
+/** @param {Message} message */
+function statusOf({ blocks, isCancelled, isFinished }) {
+  if (blocks.some((block) => block.type === "error")) return "failed";
+  return isCancelled ? "cancelled" : !isFinished && "unfinished";
+}
+
+/** @param {{section: Section, message: Message, notes: Notes}} props */
+function MessageView({ section, message, notes }) {
   const [isRaw, setRaw] = useState(false);
-  const hasFailed = message.blocks.some((block) => block.type === "error");
+  const { match } = useContext(Surroundings);
+  const status = statusOf(message);
   const facts = dotted(when(message.time.created), ...message.facts, spent(message));
   const header = h(
     "header",
     null,
     h("strong", null, SPEAKERS[message.type] ?? message.type),
-    hasFailed ? h(Badge, { status: "failed" }) : !message.isFinished && h(Badge, { status: "unfinished" }),
+    status && h(Badge, { status }),
     section.isRedacted && h(Badge, { status: "redacted" }),
     h("span", { class: "facts clip", title: dotted(facts, tokensByKind(message)) }, facts),
     h("button", { type: "button", "aria-pressed": isRaw, onClick: () => setRaw(!isRaw) }, "Raw"),
@@ -79,38 +81,45 @@ function MessageView({ section, message, notes, words }) {
     h("a", { href: linkWith({ message: section.start }), title: "A link to this message" }, `#${section.start}`),
   );
 
-  /** @param {...(Excerpt | null)} excerpts What is beyond an excerpt may hold the words too. */
-  const isSought = (...excerpts) =>
-    words.length > 0 && excerpts.some((it) => it && (it.shown < it.bytes || matches(it.text, words).length > 0));
+  /** @param {Extract<Block, {text: Excerpt}>} block */
+  function text(block) {
+    // Only a model writes Markdown. A secret that was streamed leaves stars, which that would take for its own.
+    const isMarkdown =
+      ["assistant", "compaction"].includes(message.type) &&
+      block.type !== "steering" &&
+      !(section.isRedacted && block.text.text.includes("[redacted]*"));
+    const style = isMarkdown ? Prose : Typed;
+    const isGrowing = !message.isFinished && block === message.blocks.at(-1);
+    return h(Text, { excerpt: block.text, style: isRaw ? Raw : style, isGrowing });
+  }
 
   /**
    * @param {string} title
-   * @param {Excerpt} excerpt
+   * @param {Extract<Block, {text: Excerpt}>} block
    */
-  const folded = (title, excerpt) => {
-    const summary = [h("span", null, title), h("span", { class: "gist clip" }, excerpt.text.slice(0, LONGEST_GIST))];
-    const text = h(Text, { excerpt, style: isRaw ? Raw : Prose });
-    return h(Fold, { kind: "aside", summary, startsOpen: isSought(excerpt) }, text);
-  };
+  function folded(title, block) {
+    const { source: name, text: start } = block.text;
+    const summary = [h("span", null, title), h("span", { class: "gist clip" }, start.slice(0, LONGEST_GIST))];
+    return h(Fold, { kind: "aside", name, summary, startsOpen: match?.source === name && match }, text(block));
+  }
 
   /** @param {Block} block */
   function draw(block) {
     if (block.type === "file") return h(Attachment, { file: block });
     if (block.type === "tool") {
-      const startsOpen = isSought(block.input, block.output, block.error);
-      return h(ToolCall, { tool: block, isRaw, startsOpen, relatives: notes.relatives });
+      return h(ToolCall, { tool: block, isRaw, isOver: message.isOver, relatives: notes.relatives });
     }
     const excerpt = block.text;
     if (block.type === "error") return h("div", { class: "failure" }, h(Text, { excerpt, style: Raw }));
     if (block.type === "compaction") {
       const encrypted = h("p", { class: "quiet" }, "The provider keeps this summary encrypted.");
-      return [h(CompactionLine, null), excerpt.bytes > 0 ? folded("Summary", excerpt) : encrypted];
+      return [h(CompactionLine, null), excerpt.bytes > 0 ? folded("Summary", block) : encrypted];
     }
     if (excerpt.bytes === 0) return null;
-    if (block.type === "reasoning") return folded("Thinking", excerpt);
-    if (block.type === "steering") return folded("The user, meanwhile", excerpt);
-    if (message.type in FOLDED) return folded(FOLDED[message.type], excerpt);
-    return h(Text, { excerpt, style: isRaw ? Raw : Prose });
+    if (block.type === "reasoning") return folded("Thinking", block);
+    if (block.type === "steering") return folded("The user, meanwhile", block);
+    if (message.type in FOLDED) return folded(FOLDED[message.type], block);
+    return text(block);
   }
 
   return h("article", { class: message.type, tabIndex: -1 }, header, message.blocks.map(draw));

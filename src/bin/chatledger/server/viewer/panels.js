@@ -1,47 +1,58 @@
 // The two panels beside a transcript: the evidence for a message, and what the model would get.
 
-import { amend, linkWith } from "./address.js";
+import { amend, go, linkWith } from "./address.js";
 import { ask, getText, pathOf } from "./api.js";
 import { Alert, Badge, Fold, Pager, Save } from "./controls.js";
 import { Reading, useAnswer } from "./loading.js";
 import { Data, Text } from "./text.js";
-import { h, useContext, useLayoutEffect, useState } from "./vendor/libraries.js";
+import { h, useContext, useLayoutEffect, useRef } from "./vendor/libraries.js";
 import { count, dotted, number, size } from "./words.js";
 
-/** @import { Answers, EventRow, Repair } from "./answers.js" */
+/** @import { Answers, EventRow, Remark } from "./answers.js" */
 /** @import { ComponentChildren } from "./vendor/libraries.js" */
 
-/** @param {{id: string, title: string, about: ComponentChildren, children?: ComponentChildren}} props */
-function Panel({ id, title, about, children }) {
+/**
+ * @param {object} props
+ * @param {string} props.id
+ * @param {string} props.title
+ * @param {ComponentChildren} props.about
+ * @param {number} [props.page] The one that is shown, from 0.
+ * @param {number} [props.pages]
+ * @param {ComponentChildren} [props.children]
+ */
+function Panel({ id, title, about, page = 0, pages = 0, children }) {
+  const rows = useRef(/** @type {HTMLDivElement | null} */ (null));
+  useLayoutEffect(() => rows.current?.scrollTo(0, 0), [page]);
   const close = h("a", { class: "button", href: linkWith({ panel: undefined }), "aria-label": "Close the panel" }, "✕");
   return h(
     "aside",
-    { id, "aria-label": title },
+    { id, "aria-label": title, tabIndex: -1 },
     h("header", null, h("div", null, h("h2", null, title), h("p", { class: "quiet" }, about)), close),
-    h("div", { class: "scroll" }, children),
+    h("div", { class: "scroll", ref: rows }, children),
+    h(Pager, { noun: "page", page, pages, onTurn: (to) => go({ page: to > 0 ? to + 1 : undefined }) }),
   );
 }
 
 /**
  * The events behind a message, and all others up to the next message.
- * @param {{position: number | undefined}} props One in the message's section. The default is the last.
+ * @param {object} props
+ * @param {number | undefined} props.position One in the message's section. The default is the last.
+ * @param {number} props.page
  */
-export function Evidence({ position }) {
+export function Evidence({ position, page }) {
   const reading = useContext(Reading);
-  const [page, setPage] = useState(0);
   const around = position ?? reading.at;
   const { value, failure } = useAnswer(
     (signal) => ask("events", { ...reading, around, page }, signal),
     [reading.at, page],
   );
   const about = value && countsInWords(value);
+  const pages = value && Math.ceil((value.own + value.others) / value.pageSize);
   return h(
     Panel,
-    { id: "evidence", title: "Evidence", about },
+    { id: "evidence", title: "Evidence", about, page: value?.page, pages },
     h(Alert, { failure }),
     value?.rows.map((row) => h(EventView, { key: row.position, row })),
-    value &&
-      h(Pager, { noun: "page", page, pages: Math.ceil((value.own + value.others) / value.pageSize), onTurn: setPage }),
   );
 }
 
@@ -69,18 +80,17 @@ function EventView({ row }) {
 
 /**
  * The history that a provider would be sent at this position.
- * @param {{provider: string, onRepairs: (repairs: Repair[]) => void}} props
+ * @param {{provider: string, page: number, onRemarks: (remarks: Remark[]) => void}} props
  */
-export function Context({ provider, onRepairs }) {
+export function Context({ provider, page, onRemarks }) {
   const reading = useContext(Reading);
-  const [page, setPage] = useState(0);
   const { value, failure } = useAnswer(
     (signal) => ask("request", { ...reading, for: provider, page }, signal),
     [reading.at, provider, page],
   );
   useLayoutEffect(() => {
-    onRepairs(value?.repairs ?? []);
-    return () => onRepairs([]);
+    onRemarks(value?.remarks ?? []);
+    return () => onRemarks([]);
   }, [value]);
 
   const onChange = (/** @type {Event} */ event) =>
@@ -92,9 +102,10 @@ export function Context({ provider, onRepairs }) {
     value && count(value.count, "item"),
     value && size(value.bytes),
   );
+  const pages = value && Math.ceil(value.count / value.pageSize);
   return h(
     Panel,
-    { id: "context", title: "What the model would get", about },
+    { id: "context", title: "What the model would get", about, page: value?.page, pages },
     h(
       "div",
       { class: "choice" },
@@ -102,41 +113,30 @@ export function Context({ provider, onRepairs }) {
       h(Save, { label: "Save as JSON", name: `${reading.conversationId}.${provider}.json`, contents }),
     ),
     h(Alert, { failure }),
-    value && h(Repairs, { request: value }),
+    value && h(Remarks, { request: value }),
     value?.items.map(({ name, gist, json }, index) => {
       const summary = [
-        h("code", { class: "quiet" }, page * value.pageSize + index + 1),
+        h("code", { class: "quiet" }, value.page * value.pageSize + index + 1),
         h("code", { class: "clip" }, name),
         h("span", { class: "quiet" }, size(json.bytes)),
         gist && h("span", { class: "gist clip" }, gist),
       ];
       return h(Fold, { key: json.source, kind: "row", summary }, h(Text, { excerpt: json, style: Data }));
     }),
-    value && h(Pager, { noun: "page", page, pages: Math.ceil(value.count / value.pageSize), onTurn: setPage }),
   );
 }
 
 /** @param {{request: Answers["request"]}} props */
-function Repairs({ request: { repairs, repairCount, pending } }) {
-  const calls = pending.map(({ name, position }) => ({
-    kind: "pending",
-    position,
-    message: `the call of ${name} has no result yet, so the model is told that its outcome is unknown`,
-  }));
-  if (repairs.length + calls.length === 0) return h("p", { class: "note good" }, "No repair was needed.");
+function Remarks({ request: { remarks, repairCount, pendingCount, page } }) {
+  if (remarks.length === 0) return h("p", { class: "note good" }, "No repair was needed.");
   const title = dotted(
     repairCount && count(repairCount, "repair"),
-    repairCount > repairs.length && `the last ${number(repairs.length)} are listed`,
-    calls.length && count(calls.length, "pending call"),
+    pendingCount && count(pendingCount, "pending call"),
+    repairCount + pendingCount > remarks.length && `the last ${number(remarks.length)} are listed`,
   );
-  const links = [...repairs, ...calls].map(({ kind, position, message }) =>
-    h(
-      "a",
-      { class: "repair", href: linkWith({ message: position }) },
-      h("strong", null, kind),
-      ` #${position} `,
-      message,
-    ),
-  );
+  const links = remarks.map(({ kind, text, position, message }) => {
+    const href = linkWith({ message, page: page > 0 ? page + 1 : undefined });
+    return h("a", { class: "repair", href }, h("strong", null, kind), ` #${position} `, text);
+  });
   return h(Fold, { kind: "repairs", summary: title, startsOpen: links.length <= 10 }, links);
 }

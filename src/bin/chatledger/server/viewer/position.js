@@ -1,30 +1,22 @@
 // The bar under a transcript. Its left end moves the reader, and the rest moves through time.
 
-import { go } from "./address.js";
+import { go, jumpTo } from "./address.js";
 import { h } from "./vendor/libraries.js";
 import { number } from "./words.js";
 
-/** @import { Address } from "./address.js" */
 /** @import { Live } from "./answers.js" */
 
 /**
  * @param {object} props
  * @param {Live} props.standing
  * @param {number} props.at
- * @param {boolean} props.isLive
+ * @param {boolean} props.isLive Whether the page shows what is written as it comes.
  * @param {boolean} props.isConnected
+ * @param {boolean} props.isDragging
  * @param {(position: number | undefined) => void} props.onDrag The address changes only when the slider is let go.
- * @param {() => void} props.onJump
  */
-export function PositionBar({ standing, at, isLive, isConnected, onDrag, onJump }) {
+export function PositionBar({ standing, at, isLive, isConnected, isDragging, onDrag }) {
   const { first, position: end } = standing;
-
-  /** @param {Address} place */
-  function jumpTo(place) {
-    go(place);
-    // The address may be the one from before, which the reader has scrolled away from.
-    onJump();
-  }
 
   /** @param {SubmitEvent} event */
   function onSubmit(event) {
@@ -38,6 +30,13 @@ export function PositionBar({ standing, at, isLive, isConnected, onDrag, onJump 
   }
 
   const valueOf = (/** @type {Event} */ event) => /** @type {HTMLInputElement} */ (event.target).valueAsNumber;
+  /** @param {Event} event */
+  function letGo(event) {
+    go({ at: valueOf(event) < end ? valueOf(event) : undefined });
+    onDrag(undefined);
+  }
+  // A slider that is let go where it was taken sends no `change`.
+  const onLeave = isDragging ? letGo : undefined;
   const slider = h("input", {
     id: "slider",
     type: "range",
@@ -46,10 +45,10 @@ export function PositionBar({ standing, at, isLive, isConnected, onDrag, onJump 
     max: end,
     value: at,
     onInput: (event) => onDrag(valueOf(event)),
-    onChange(event) {
-      go({ at: valueOf(event) < end ? valueOf(event) : undefined });
-      onDrag(undefined);
-    },
+    onChange: letGo,
+    onPointerUp: onLeave,
+    onTouchEnd: onLeave,
+    onBlur: onLeave,
   });
   const live = { id: "live", class: isConnected ? "" : "bad", "aria-pressed": isLive && isConnected };
   return h(

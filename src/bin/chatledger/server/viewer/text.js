@@ -1,27 +1,38 @@
-// A text of any length. The page holds its start, or one part that the reader asked for, and never the whole.
+// A text of any length. The page holds its start, and more only as the reader asks, a search leads or a reply streams.
 
 import { ask } from "./api.js";
-import { Alert, Pager, Save } from "./controls.js";
+import { Alert, Save } from "./controls.js";
 import { indented, isJson } from "./json.js";
 import { Reading, useAnswer } from "./loading.js";
 import { Code, Markdown } from "./markdown.js";
-import { matches } from "./query.js";
-import { createContext, h, useContext, useLayoutEffect, useMemo, useState } from "./vendor/libraries.js";
+import { createContext, h, useContext, useLayoutEffect, useMemo, useRef, useState } from "./vendor/libraries.js";
 import { size } from "./words.js";
 
-/** @import { Excerpt } from "./answers.js" */
+/** @import { Excerpt, Match } from "./answers.js" */
 /** @import { ComponentType } from "./vendor/libraries.js" */
 
 /** @typedef {ComponentType<{text: string, isWhole: boolean}>} Style A way to draw a text, or its start. */
+/** @typedef {{from: number, to: number}} Stretch In bytes. */
 
 /** A browser lays out this much in a blink, even as one line. */
-const PART_BYTES = 128 << 10;
+const STEP_BYTES = 64 << 10;
+/** Of a longer reply that is streaming, the page holds only the end. */
+const MOST_STREAMED_BYTES = 4 * STEP_BYTES;
+/** A match needs this much after it to be read. */
+const AFTER_MATCH_BYTES = 256;
 
-/** The words that are looked for in a message, and what to do once a part that has them is drawn. */
-export const Sought = createContext({ words: /** @type {string[]} */ ([]), reveal() {} });
+/** The match of the search, if there is one, and what the transcript must hear of. */
+export const Surroundings = createContext({
+  match: /** @type {Match | undefined} */ (undefined),
+  onMatchDrawn() {},
+  onGrown() {},
+});
 
 /** @type {Style} */
 export const Raw = ({ text }) => h("pre", { class: "raw" }, text);
+
+/** @type {Style} Every character and space, in the letters of prose. */
+export const Typed = ({ text }) => h("p", { class: "typed", dir: "auto" }, text);
 
 /** @type {Style} */
 export const Prose = ({ text }) => h(Markdown, { text });
@@ -33,59 +44,118 @@ export const Data = ({ text, isWhole }) =>
     [text, isWhole],
   );
 
-/** @param {{excerpt: Excerpt, style: Style}} props */
-export function Text({ excerpt, style }) {
-  if (excerpt.shown === excerpt.bytes) return h(style, { text: excerpt.text, isWhole: true });
-  return h(LongText, { excerpt, style });
-}
-
-/** @param {{excerpt: Excerpt, style: Style}} props */
-function LongText({ excerpt, style }) {
-  const { source, bytes } = excerpt;
+/** @param {{excerpt: Excerpt, style: Style, isGrowing?: boolean}} props */
+export function Text({ excerpt, style, isGrowing = false }) {
+  const { source, shown, bytes } = excerpt;
   const reading = useContext(Reading);
-  // An excerpt with no text at all is only there to be fetched.
-  const [wanted, setWanted] = useState(excerpt.shown === 0 ? 0 : undefined);
-  const { words, reveal } = useContext(Sought);
-  const { value: offset } = useAnswer(
-    async (signal) => {
-      if (words.length === 0 || matches(excerpt.text, words).length > 0) return null;
-      return ask("seek", { ...reading, source, words: words.join("\n") }, signal);
-    },
-    [words.join("\n")],
-  );
-  const soughtPart = typeof offset === "number" ? Math.floor(offset / PART_BYTES) : undefined;
-  useLayoutEffect(() => setWanted(soughtPart ?? wanted), [soughtPart]);
+  const { match, onMatchDrawn, onGrown } = useContext(Surroundings);
+  const ownMatch = match?.source === source ? match : undefined;
+  const element = useRef(/** @type {HTMLDivElement | null} */ (null));
 
-  const parts = Math.ceil(bytes / PART_BYTES);
-  const part = wanted === undefined ? undefined : Math.min(wanted, parts - 1);
-  const to = part === undefined ? 0 : Math.min((part + 1) * PART_BYTES, bytes);
+  // An excerpt with no text at all is only there to be fetched.
+  const [asked, setAsked] = useState(shown === 0 && !isGrowing ? { from: 0, to: STEP_BYTES } : undefined);
+  useLayoutEffect(() => {
+    if (ownMatch && ownMatch.offset + AFTER_MATCH_BYTES > shown) setAsked(around(ownMatch.offset));
+  }, [ownMatch]);
+  const hasStreamed = useRef(false);
+  hasStreamed.current ||= isGrowing;
+  const wanted = shown === bytes ? undefined : (asked ?? (hasStreamed.current ? streamed(bytes) : undefined));
+
+  const to = wanted && Math.min(wanted.to, bytes);
+  const from = wanted && (wanted.from < bytes ? wanted.from : 0);
   const { value: loaded, failure } = useAnswer(
     async (signal) => {
-      if (part === undefined) return undefined;
-      return { part, text: await ask("text", { ...reading, source, from: part * PART_BYTES, to }, signal) };
+      if (from === undefined || to === undefined) return undefined;
+      return { from, to, text: await ask("text", { ...reading, source, from, to }, signal) };
     },
-    [source, to, excerpt.text],
+    [source, from, to, wanted && bytes, wanted && excerpt.text],
   );
-  useLayoutEffect(() => {
-    if (loaded && loaded.part === soughtPart) reveal();
-  }, [loaded?.part, soughtPart]);
+  const drawn = (wanted && loaded) || { from: 0, to: shown, text: excerpt.text };
 
-  // A later part begins anywhere, so nothing can be said of its structure.
-  const drawn = loaded?.part ? Raw : style;
-  const isWhole = loaded !== undefined && parts === 1;
-  const more = parts === 1 ? `Show all ${size(bytes)}` : `Show more of ${size(bytes)}`;
+  // A stretch from the middle begins anywhere, so nothing can be said of its structure. It stays raw once the reader
+  // has gone back to the start, or all would move.
+  const isRaw = useRef(false);
+  isRaw.current = Boolean(wanted) && (isRaw.current || drawn.from > 0);
+  usePlaceKept(element, drawn);
+  useLayoutEffect(() => {
+    if (wanted?.to === Infinity) onGrown();
+  }, [loaded]);
+
+  const hasMatch = ownMatch && drawn.from <= ownMatch.offset && ownMatch.offset < drawn.to;
+  const earlierMatches = useMemo(() => (hasMatch ? countEarlier(ownMatch, drawn) : undefined), [ownMatch, drawn.text]);
+  useLayoutEffect(() => {
+    if (hasMatch) onMatchDrawn();
+  }, [hasMatch, ownMatch]);
+
+  /** @type {(label: string, stretch: Stretch) => import("./vendor/libraries.js").ComponentChildren} */
+  const offer = (label, stretch) => h("button", { type: "button", onClick: () => setAsked(stretch) }, label);
+  const left = wanted?.to === Infinity ? 0 : bytes - drawn.to;
+  const earlier = { from: Math.max(0, drawn.from - STEP_BYTES), to: wanted?.to ?? shown };
   const contents = () => ask("text", { ...reading, source });
-  return [
-    h(drawn, { key: loaded?.part, text: loaded?.text ?? excerpt.text, isWhole }),
+  return h(
+    "div",
+    { class: "text", ref: element },
+    drawn.from > 0 && h("div", { class: "more" }, offer("Show earlier", earlier), `${size(drawn.from)} before this`),
+    h(
+      "div",
+      { "data-earlier-matches": earlierMatches },
+      h(isRaw.current ? Raw : style, { text: drawn.text, isWhole: drawn.from === 0 && drawn.to === bytes }),
+    ),
     h(Alert, { failure }),
-    (part === undefined || parts > 1) &&
+    (left > 0 || drawn.from > 0) &&
       h(
         "div",
         { class: "more" },
-        part === undefined
-          ? h("button", { type: "button", onClick: () => setWanted(0) }, more)
-          : h(Pager, { noun: "part", page: part, pages: parts, onTurn: setWanted }),
+        left > 0 && offer("Show more", { from: drawn.from, to: drawn.to + STEP_BYTES }),
+        left > STEP_BYTES && offer("Show the end", { from: bytes - STEP_BYTES, to: bytes }),
         h(Save, { label: "Save all", name: `${source.replaceAll("/", "-")}.txt`, contents }),
+        left > 0 && `${size(left)} more`,
       ),
-  ];
+  );
+}
+
+/**
+ * It begins with the text if that is near, which keeps its structure.
+ * @param {number} offset
+ */
+const around = (offset) => ({ from: offset < STEP_BYTES ? 0 : offset - STEP_BYTES / 2, to: offset + STEP_BYTES / 2 });
+
+/**
+ * Its start moves in whole steps, and so seldom.
+ * @param {number} bytes
+ */
+const streamed = (bytes) => ({
+  from: Math.max(0, Math.ceil((bytes - MOST_STREAMED_BYTES) / STEP_BYTES) * STEP_BYTES),
+  to: Infinity,
+});
+
+/**
+ * How often a match's spelling comes before it. That finds it again among the elements.
+ * @param {Match} match
+ * @param {{from: number, text: string}} drawn
+ */
+function countEarlier({ offset, spelling }, { from, text }) {
+  const before = new TextEncoder().encode(text).subarray(0, offset - from);
+  return new TextDecoder().decode(before).split(spelling).length - 1;
+}
+
+/**
+ * Keeps the line that is being read where it is when text is added above it, and goes to the end when asked to.
+ * @param {{current: HTMLElement | null}} element
+ * @param {Stretch} drawn
+ */
+function usePlaceKept(element, { from, to }) {
+  const last = useRef({ from, to, height: 0 });
+  useLayoutEffect(() => {
+    const before = last.current;
+    // Only a stretch from the middle has anything to keep, and measuring costs a layout.
+    const block = from > 0 || before.from > 0 ? element.current?.querySelector("pre") : undefined;
+    last.current = { from, to, height: block?.scrollHeight ?? 0 };
+    if (!block) return;
+    const scrollsItself = block.scrollHeight > block.clientHeight;
+    const scroller = scrollsItself ? block : block.closest(".scroll");
+    if (scroller && from < before.from && to === before.to) scroller.scrollTop += block.scrollHeight - before.height;
+    if (from >= before.to && scrollsItself) block.scrollTop = block.scrollHeight;
+    else if (from >= before.to) element.current?.scrollIntoView({ block: "end" });
+  }, [from, to]);
 }

@@ -5,9 +5,9 @@ import { Badge, Fold } from "./controls.js";
 import { Attachment } from "./file.js";
 import { indented, isJson, members } from "./json.js";
 import { Code } from "./markdown.js";
-import { Data, Raw, Text } from "./text.js";
-import { h, useMemo } from "./vendor/libraries.js";
-import { dotted } from "./words.js";
+import { Data, Raw, Surroundings, Text } from "./text.js";
+import { h, useContext, useMemo } from "./vendor/libraries.js";
+import { by, dotted } from "./words.js";
 
 /** @import { Relative, Tool } from "./answers.js" */
 /** @import { Style } from "./text.js" */
@@ -17,24 +17,31 @@ const TELLING_KEYS = ["command", "cmd", "pattern", "file_path", "filePath", "pat
 const LONGEST_GIST = 200;
 /** An object with more members reads better, and draws faster, as JSON. */
 const MOST_ARGUMENTS = 40;
-/** A shorter ID may stand in an output by chance. */
-const SHORTEST_MENTION = 7;
 
-/** @param {{tool: Tool, isRaw: boolean, startsOpen: boolean, relatives: Relative[]}} props */
-export function ToolCall({ tool, isRaw, startsOpen, relatives }) {
-  const { name, approval, by, reason, input, output, error, files } = tool;
+/**
+ * @param {object} props
+ * @param {Tool} props.tool
+ * @param {boolean} props.isRaw
+ * @param {boolean} props.isOver Whether its reply has failed, or its run has ended.
+ * @param {Relative[]} props.relatives
+ */
+export function ToolCall({ tool, isRaw, isOver, relatives }) {
+  const { name, approval, reason, input, output, error, files } = tool;
+  const { match } = useContext(Surroundings);
+  const startsOpen = [input, output, error].some((text) => text && text.source === match?.source) && match;
   const gist = useMemo(() => gistOf(input.text), [input.text]);
   const summary = [
     h("strong", { class: "clip" }, name),
     h("code", { class: "gist clip" }, gist),
-    h(Badge, { status: statusOf(tool) }),
+    (approval === "approved" || tool.by) && h("span", { class: "decider quiet clip" }, approval, by(tool.by)),
+    h(Badge, { status: statusOf(tool, isOver) }),
   ];
   const started = relatives.filter((relative) => hasStarted(tool, relative));
   return [
     h(
       Fold,
-      { kind: "tool", summary, startsOpen },
-      approval && h("p", { class: "quiet" }, `Approval: ${dotted(by ? `${approval} by ${by}` : approval, reason)}`),
+      { kind: "tool", name: input.source, summary, startsOpen },
+      approval && h("p", { class: "quiet" }, `Approval: ${dotted(approval + by(tool.by), reason)}`),
       h("h3", null, "Input"),
       h(Text, { excerpt: input, style: isRaw ? Raw : Arguments }),
       output.bytes > 0 && [h("h3", null, "Output"), h(Text, { excerpt: output, style: isRaw ? Raw : Data })],
@@ -42,29 +49,31 @@ export function ToolCall({ tool, isRaw, startsOpen, relatives }) {
       files.map((file) => h(Attachment, { file })),
     ),
     started.map(({ conversationId: id, title }) =>
-      h("a", { class: "started clip", href: linkTo(id) }, `↳ ${title ?? id}`),
+      h("a", { class: "started clip", href: linkTo(id), "data-id": id }, `↳ ${title ?? id}`),
     ),
   ];
 }
 
-/** @param {Tool} tool */
-function statusOf({ status, approval }) {
+/**
+ * @param {Tool} tool
+ * @param {boolean} isOver
+ */
+function statusOf({ status, approval }, isOver) {
   if (approval === "denied") return "denied";
-  return approval === "requested" && status === "running" ? "awaits-approval" : status;
+  if (approval === "requested" && status === "running") return "awaits-approval";
+  return isOver && (status === "running" || status === "pending") ? "no-result" : status;
 }
 
 /**
- * Whether a call seems to have started a subagent. The log does not say, but its result names the subagent, or its
- * description has become the subagent's title.
+ * Whether a call seems to have started a subagent.
  * @param {Tool} tool
  * @param {Relative} relative
  */
-function hasStarted({ input, output }, { conversationId, title, forkedAt }) {
-  if (forkedAt !== null) return false;
-  // Claude Code's results name a subagent by a part of its ID.
-  const name = conversationId.match(/^agent-([^-]+)/)?.[1] ?? conversationId;
-  if (name.length >= SHORTEST_MENTION && output.text.includes(name)) return true;
-  return title !== null && input.text.includes(`"description":${JSON.stringify(title)}`);
+function hasStarted({ input, output }, { mentions }) {
+  return (
+    (mentions.input && input.text.includes(mentions.input)) ||
+    (mentions.output && output.text.includes(mentions.output))
+  );
 }
 
 /** @param {string} input */

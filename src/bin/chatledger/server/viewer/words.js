@@ -1,14 +1,18 @@
 // Numbers, times and sizes, in words.
 
-/** @import { Spending } from "./answers.js" */
+/** @import { Spending, Tokens } from "./answers.js" */
 
 const NUMBER = new Intl.NumberFormat("en");
 const COST = new Intl.NumberFormat("en", { maximumSignificantDigits: 3 });
 const SIZE = new Intl.NumberFormat("en", { maximumFractionDigits: 1 });
 const TIME = new Intl.DateTimeFormat(undefined, { dateStyle: "medium", timeStyle: "short" });
+const DAY = new Intl.DateTimeFormat(undefined, { dateStyle: "medium" });
 
 /** @param {number} value */
 export const number = (value) => NUMBER.format(value);
+
+/** @param {number} cost */
+export const amount = (cost) => COST.format(cost);
 
 /**
  * @param {number} value
@@ -31,6 +35,12 @@ export function when(time) {
   return Number.isNaN(date.getTime()) ? "" : TIME.format(date);
 }
 
+/** @param {string} time One that the store gave. */
+export const day = (time) => DAY.format(new Date(time));
+
+/** @param {string | null} name */
+export const by = (name) => (name ? ` by ${name}` : "");
+
 /** @param {...(string | false | 0 | null | undefined)} facts Those that are empty are left out. */
 export const dotted = (...facts) => facts.filter(Boolean).join(" · ");
 
@@ -40,13 +50,16 @@ export const dotted = (...facts) => facts.filter(Boolean).join(" · ");
  */
 export function spent({ tokens, cost }) {
   const total = tokens && tokens.input + tokens.output + tokens.reasoning + tokens.cache.read + tokens.cache.write;
-  return dotted(total && count(total, "token"), cost && `cost ${COST.format(cost)}`);
+  return dotted(total && count(total, "token"), cost && `cost ${amount(cost)}`);
+}
+
+/** @param {Tokens} tokens */
+export function tokenKinds({ input, output, reasoning, cache }) {
+  return { input, output, reasoning, "cache read": cache.read, "cache write": cache.write };
 }
 
 /** @param {Spending} spending */
 export function tokensByKind({ tokens }) {
-  if (!tokens) return "";
-  const { input, output, reasoning, cache } = tokens;
-  const kinds = { input, output, reasoning, "read from the cache": cache.read, "written to the cache": cache.write };
-  return dotted(...Object.entries(kinds).map(([kind, amount]) => amount > 0 && `${number(amount)} ${kind}`));
+  const kinds = Object.entries(tokens ? tokenKinds(tokens) : {});
+  return dotted(...kinds.map(([kind, figure]) => figure > 0 && `${number(figure)} ${kind}`));
 }
