@@ -69,6 +69,7 @@ const PATHS: &[(&str, Measure)] = &[
     ("postgres", postgres::throughput),
     ("postgres-space", postgres::space),
     ("postgres-reads", postgres::reads),
+    ("postgres-search", postgres::first_search),
 ];
 
 fn main() {

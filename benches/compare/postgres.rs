@@ -3,7 +3,8 @@
 use std::path::Path;
 use std::process::{Command, Stdio};
 
-use chatledger::{Store, Uuid};
+use chatledger::{ConversationId, Event, Meta, OnRefusal, ProviderMessage, Query, Search, Store, Uuid};
+use tempfile::TempDir;
 use tokio::runtime::Runtime;
 use tokio_postgres::{Client, NoTls, Statement};
 
@@ -140,11 +141,9 @@ pub fn reads(report: &mut Report) {
     let streamed = workload.conversation(0).to_owned();
     let mut lines = Vec::from_iter(workload.by_ref().take(50_000));
     for number in 0..3000 {
-        let id: chatledger::ConversationId =
-            ["whole", "recent"][usize::from(number >= 2940)].parse().unwrap();
-        let message =
-            chatledger::ProviderMessage::user(&workload.text(if id.as_str() == "whole" { 400 } else { 200 }));
-        lines.push(chatledger::Event::new(&id, message).unwrap().as_json().to_owned());
+        let id: ConversationId = ["whole", "recent"][usize::from(number >= 2940)].parse().unwrap();
+        let message = ProviderMessage::user(&workload.text(if id.as_str() == "whole" { 400 } else { 200 }));
+        lines.push(Event::new(&id, message).unwrap().as_json().to_owned());
     }
     let programs = [Path::new(&earlier), Path::new(env!("CARGO_BIN_EXE_chatledger"))];
     let stores = programs.map(|program| (program, new_store(&server)));
@@ -178,4 +177,54 @@ pub fn reads(report: &mut Report) {
         [seconds(|| run(command(store, &["--json", "show", &streamed]))) * 1e3]
     });
     report.growth("PostgreSQL, a replay of 50,000 events: earlier and now", "ms", times[0][0], times[1][0]);
+}
+
+/// One tenant's first search among 10,000 conversations, from a machine with no cache, against reading its messages.
+pub fn first_search(report: &mut Report) {
+    const CONVERSATIONS: usize = 10_000;
+    const MESSAGES: usize = 10;
+    let Some(server) = server() else { return };
+    let url = new_store(&server);
+    let open = |cache: &TempDir| Store::options().cache_dir(cache.path()).connect(&url).unwrap();
+    let mut workload = Workload::new(Shape::USUAL, 5);
+    let cache = scratch();
+    let store = open(&cache);
+    let tenants = [("small", 0..100), ("large", 100..1100), ("other", 1100..CONVERSATIONS)];
+    let mut events = Vec::new();
+    for (tenant, numbers) in tenants.clone() {
+        for id in numbers.map(|number| number.to_string().parse().unwrap()) {
+            events.push(Event::new(&id, Meta::new().set("tenant", tenant)).unwrap());
+            events.extend(
+                (0..MESSAGES).map(|_| Event::new(&id, ProviderMessage::user(&workload.text(300))).unwrap()),
+            );
+        }
+    }
+    store.submit(events, OnRefusal::Stop).wait().unwrap();
+    store.compact().unwrap();
+    store.list(&Query::new()).unwrap();
+    for (tenant, numbers) in &tenants[..2] {
+        let times = interleaved(&[false, true], 5, |searches| {
+            let cache = scratch();
+            let store = open(&cache);
+            let read = || {
+                for listing in store.list(&Query::new().label("tenant", *tenant)).unwrap() {
+                    store.conversation(listing.conversation_id).unwrap().transcript().all().unwrap();
+                }
+            };
+            let search = || {
+                assert!(
+                    !store
+                        .search(&Search::new(workload.word(50)).label("tenant", *tenant))
+                        .unwrap()
+                        .is_empty()
+                )
+            };
+            [if *searches { seconds(search) } else { seconds(read) } * 1e3]
+        });
+        let name = format!(
+            "PostgreSQL, a tenant of {} conversations: reading them, and a first search",
+            numbers.len()
+        );
+        report.growth(&name, "ms", times[0][0], times[1][0]);
+    }
 }

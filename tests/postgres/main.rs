@@ -551,3 +551,17 @@ fn the_jobs_of_the_database_say_what_to_use() {
         run(url, command, "").fails(1, advice);
     }
 }
+
+#[test]
+#[ignore = "it needs a server: see docs/postgres.md"]
+fn a_tenants_first_search_on_a_machine_makes_no_index() {
+    let site = Site::new();
+    let store = site.open(tiny());
+    let label = Event::new(&id("c"), Meta::new().set("tenant", "ann")).unwrap();
+    add(&store, &[vec![label, say("c", "Refund")], turn("c", 2500), vec![say("other", "Refund")]].concat());
+    store.list(&Query::new()).unwrap();
+    let has_index = || files(site.cache.path()).iter().any(|file| file.ends_with("meta.json"));
+    let search = || site.open(tiny()).search(&Search::new("refund").label("tenant", "ann")).unwrap().len();
+    assert_eq!((search(), has_index()), (1, false));
+    assert_eq!((search(), has_index()), (1, true));
+}

@@ -43,7 +43,8 @@ fn a_store_that_stays_open_packs_with_no_call_and_compact_fills_the_blocks() {
     assert_eq!(site.blocks("loose_blocks"), "");
     let sql = site.sql();
     let number = |query| sql.run(query)[0].parse::<usize>().unwrap();
-    assert!(number("select count(*) from packed_blocks where line_bytes < 128 << 10") <= 3);
+    // A short block stays where it lies between two full ones.
+    assert!(number("select avg(line_bytes)::int from packed_blocks") > 64 << 10);
     assert!(number("select sum(octet_length(body)) from packed_blocks") < 20 * events.len());
     assert_eq!(lines(&site.open(tiny()), "c"), lines_of(&events));
 

@@ -48,11 +48,17 @@ pub(in crate::log) struct Encoded<'a> {
 
 pub(in crate::log) struct Encoder {
     zstd: Compressor,
+    /// At this ratio columns have paid off, and zstd is not tried.
+    good_ratio: usize,
 }
 
 impl Encoder {
     pub fn new(level: Level) -> io::Result<Self> {
-        Ok(Self { zstd: compression::compressor(level)? })
+        let good_ratio = match level {
+            Level::Quick => 3,
+            Level::Usual => 6,
+        };
+        Ok(Self { zstd: compression::compressor(level)?, good_ratio })
     }
 
     pub fn compress(&mut self, bytes: &[u8]) -> io::Result<Vec<u8>> {
@@ -62,8 +68,6 @@ impl Encoder {
     /// Columns are used only if they decode to the same bytes, so that no fault of theirs can cost evidence.
     pub fn encode<'a>(&mut self, text: &'a str) -> io::Result<Encoded<'a>> {
         const FEWEST_LINES_FOR_COLUMNS: usize = 4;
-        /// At this ratio columns have clearly paid off, and zstd is not tried.
-        const GOOD_RATIO: usize = 6;
         let WithoutBlobs { rest, blobs } = blobs::take_out(text.as_bytes());
         let blobs = Vec::from_iter(blobs.into_iter().map(Cow::Borrowed));
         let pieces = repeats::recurring_pieces(&rest);
@@ -80,7 +84,7 @@ impl Encoder {
                 columns = Some(lanes.compress(&mut self.zstd)?);
             }
         }
-        if let Some(body) = columns.take_if(|body| body.len() * GOOD_RATIO <= rest.len()) {
+        if let Some(body) = columns.take_if(|body| body.len() * self.good_ratio <= rest.len()) {
             return Ok(Encoded { codec: Codec::Columns, body, blobs });
         }
         let compressed = self.zstd.compress(&rest)?;

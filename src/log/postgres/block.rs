@@ -17,8 +17,9 @@ use crate::event::{Head, Position};
 use crate::log::block::{self, Codec, Encoded, Encoder, Level};
 use crate::log::{Link, bytes};
 
-/// Shorter text is stored as it is in a loose block, where compressing it would only delay the commit.
-const LEAST_COMPRESSED_BYTES: usize = 2 << 10;
+/// Shorter text is stored as it is in a loose block, where compressing it would only delay the commit. Its
+/// row still fits in a page.
+const LEAST_COMPRESSED_BYTES: usize = 7 << 10;
 
 /// Consecutive lines of one conversation, each with its newline.
 pub(super) struct Stretch<Text = String> {

@@ -16,8 +16,11 @@ use crate::event::Position;
 use crate::log::block::Level;
 use crate::log::{Progress, Wait};
 
-/// One transaction packs about this much, so that it soon lets removals and the server's vacuum go on.
+/// One transaction takes about this much at most, so that it soon lets removals go on.
 const BATCH_BYTES: u64 = 4 << 20;
+/// In the background it takes far less. While a transaction is open the server can clear no old version of a
+/// conversation's row away, so busy writers fill its page, and then each of their commits has to update the indexes.
+pub(super) const BRIEF_BATCH_BYTES: u64 = 256 << 10;
 const BATCH_RANGES: usize = 256;
 
 /// The loose lines of each conversation, and whether they are ripe: enough for a block that compresses well, or the
@@ -111,10 +114,14 @@ pub(super) fn survey(database: &Database, effort: Effort) -> Result<Survey> {
     Ok(survey)
 }
 
-/// Enough that is ripe for one batch. It takes no longer for there being much more.
-pub(super) fn first_ripe(database: &Database) -> Result<Vec<Run>> {
+/// Packs one batch of what is ripe. It takes no longer for there being much more.
+pub(super) fn pack_first_ripe(database: &Database) -> Result<()> {
     let rows = database.query(Effort::Small, FIRST_RIPE, &[&bigint(BATCH_RANGES as u64)])?;
-    Ok(rows.iter().filter_map(Run::from_row).flat_map(Run::parts).collect())
+    let ripe = Vec::from_iter(rows.iter().filter_map(Run::from_row).flat_map(Run::parts));
+    if let Some(batch) = batches(&ripe, BATCH_BYTES).next() {
+        pack(database, batch, Wait::No)?;
+    }
+    Ok(())
 }
 
 pub(super) fn line_bytes(runs: &[Run]) -> u64 {
@@ -122,11 +129,11 @@ pub(super) fn line_bytes(runs: &[Run]) -> u64 {
 }
 
 /// What one transaction takes at a time.
-pub(super) fn batches(mut runs: &[Run]) -> impl Iterator<Item = &[Run]> {
+pub(super) fn batches(mut runs: &[Run], enough_bytes: u64) -> impl Iterator<Item = &[Run]> {
     std::iter::from_fn(move || {
         let mut count = 0;
         let mut bytes = 0;
-        while count < runs.len().min(BATCH_RANGES) && bytes < BATCH_BYTES {
+        while count < runs.len().min(BATCH_RANGES) && bytes < enough_bytes {
             bytes += runs[count].line_bytes;
             count += 1;
         }
@@ -182,12 +189,12 @@ pub(super) fn compact(database: &Database, progress: &Progress) -> Result<()> {
         done += line_bytes(batch);
         progress(done.min(total), total);
     };
-    for batch in batches(&loose) {
+    for batch in batches(&loose, BATCH_BYTES) {
         pack(database, batch, Wait::Yes)?;
         report(batch);
     }
     let short = if loose.is_empty() { short } else { short_runs(database)? };
-    for batch in batches(&short) {
+    for batch in batches(&short, BATCH_BYTES) {
         join(database, batch, Wait::Yes, |statements, ranges, effort| ranges.take(statements, effort))?;
         report(batch);
     }
@@ -210,7 +217,7 @@ pub(super) fn renew(database: &Database, cipher: &Cipher) -> Result<()> {
             &[&after.0, &after.1, &limit, &[number].as_slice()],
         )?;
         let runs = Vec::from_iter(page.iter().filter_map(Run::from_row));
-        for batch in batches(&runs) {
+        for batch in batches(&runs, BATCH_BYTES) {
             join(database, batch, Wait::Yes, |statements, ranges, effort| ranges.take(statements, effort))?;
         }
         after = match runs.last() {

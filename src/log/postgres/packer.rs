@@ -4,7 +4,7 @@
 //!
 //! | When | It packs |
 //! |---|---|
-//! | It has written a few MiB | All that is ripe |
+//! | It has written a MiB | All that is ripe |
 //! | Every ten seconds, until nothing is loose | All that is ripe |
 //! | It closes the store | One batch, so that a store which only short programs write is packed too |
 
@@ -20,9 +20,9 @@ use crate::error::{Error, Result};
 use crate::log::{Wait, Warn};
 
 const INTERVAL: Duration = Duration::from_secs(10);
-const LEAST_BYTES_BETWEEN_ROUNDS: u64 = 4 << 20;
+const LEAST_BYTES_BETWEEN_ROUNDS: u64 = 1 << 20;
 /// After less than this, the room can wait for autovacuum.
-const LEAST_BYTES_BETWEEN_VACUUMS: u64 = 1 << 20;
+const LEAST_BYTES_BETWEEN_VACUUMS: u64 = 512 << 10;
 
 pub(super) struct Packer {
     /// The thread must not keep the connections of a closed store open.
@@ -85,14 +85,14 @@ impl Packer {
                 return;
             }
             drop(state);
-            self.attempt(Self::pack_ripe);
+            self.attempt(|database| self.pack_ripe(database));
         }
     }
 
     /// No call fails for it, and what is left is found again.
-    fn attempt(&self, work: fn(&Self, &Database) -> Result<()>) {
+    fn attempt(&self, work: impl FnOnce(&Database) -> Result<()>) {
         let Some(database) = self.database.upgrade() else { return };
-        let outcome = work(self, &database);
+        let outcome = work(&database);
         let was_failing = std::mem::replace(&mut self.state.lock().is_failing, outcome.is_err());
         match outcome {
             Ok(()) | Err(Error::Busy(_)) => {}
@@ -109,7 +109,7 @@ impl Packer {
         }
         let Survey { ripe, unripe } = pack::survey(database, Effort::Small)?;
         self.state.lock().left_bytes = pack::line_bytes(&ripe) + pack::line_bytes(&unripe);
-        for batch in pack::batches(&ripe) {
+        for batch in pack::batches(&ripe, pack::BRIEF_BATCH_BYTES) {
             if !pack::pack(database, batch, Wait::No)? {
                 break;
             }
@@ -127,13 +127,6 @@ impl Packer {
         Ok(())
     }
 
-    fn pack_one_batch(&self, database: &Database) -> Result<()> {
-        match pack::batches(&pack::first_ripe(database)?).next() {
-            Some(batch) => pack::pack(database, batch, Wait::No).map(drop),
-            None => Ok(()),
-        }
-    }
-
     /// Ends the thread. A later commit starts another.
     pub fn close(&self) {
         let mut state = self.state.lock();
@@ -143,7 +136,7 @@ impl Packer {
         drop(state);
         // Its panic has been reported.
         let _ = thread.join();
-        self.attempt(Self::pack_one_batch);
+        self.attempt(pack::pack_first_ripe);
         self.state.lock().is_closing = false;
     }
 }

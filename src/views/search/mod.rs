@@ -116,8 +116,24 @@ impl SearchIndex {
         }
     }
 
-    /// `None` if the index cannot be used, even when it is made again.
+    /// Whether there is no index, and no search in some conversations has gone without one before. Even to learn what an
+    /// index lacks would cost the whole store, which a machine that may never search again should not pay.
+    fn is_first_without_index(&self) -> bool {
+        /// An empty file among the views, so that the next process knows too.
+        const SEARCHED: &str = "searched";
+        if !matches!(self.directory.read_meta(), Ok(None)) || self.views.read_file(SEARCHED).is_ok() {
+            return false;
+        }
+        // Where that cannot be written, neither can an index.
+        let _ = self.views.write_file(SEARCHED, &[]);
+        true
+    }
+
+    /// `None` if the index is not to be used, or cannot be even when it is made again.
     fn rank_with_index(&self, finder: &Finder<'_>, progress: &Progress) -> Result<Option<Vec<Ranked>>> {
+        if finder.within.is_some() && self.is_first_without_index() {
+            return Ok(None);
+        }
         let mut was_dropped = false;
         for _ in 0..MOST_ATTEMPTS {
             let mut last_meta = None;
