@@ -83,6 +83,7 @@ mod encryption;
 mod error;
 pub mod event;
 mod fs;
+mod graph;
 mod import;
 mod json;
 mod lifecycle;

@@ -29,6 +29,7 @@ mod copies;
 mod edit;
 mod error;
 mod evidence;
+mod graph;
 pub mod handles;
 mod listing;
 mod operation;
@@ -96,10 +97,12 @@ const OPERATIONS: &[(&str, Run)] = &[
     ("delete-at", run::<DeleteAt>),
     ("deny", run::<Deny>),
     ("describe", run::<Describe>),
+    ("edit-list", run::<graph::EditList>),
     ("erase", run::<Erase>),
     ("expire", run::<Expire>),
     ("explain", run::<Explain>),
     ("export", run::<Export>),
+    ("follow-list", run::<graph::FollowList>),
     ("fork", run::<ForkConversation>),
     ("free-state", run::<state::FreeState>),
     ("hide", run::<HideMessage>),

@@ -207,6 +207,8 @@ fn requests(operation: &str, files: &Path) -> Vec<Value> {
         "summarize" | "Summarize" => on_each(json!({"summary": "Short"})),
         "fork" => [on_each(json!({"to": "acme/anna/chat"})), on_each(json!({"to": "absent"}))].concat(),
         "delete-at" => on_each(json!({"expect": 8})),
+        "edit-list" => on_each(json!({"list": [[0, 2]]})),
+        "follow-list" => on_each(json!({"change": {"parent": [[0, 1]], "list": []}})),
         "free-state" => on_each(json!({"prefix": "", "reason": "pruned"})),
         "show-claude-code" => on_each(json!({"prefix": "none"})),
         "Replay" => {

@@ -2,7 +2,7 @@
 
 graph/checkpoint/"NAMESPACE"/ID           a checkpoint: `parent`, `checkpoint`, `metadata` and `values`
 graph/writes/"NAMESPACE"/ID/TASK          a task's `path`, and its `writes` by index
-graph/shown, graph/counted/               what the transcript has of the messages; see `_mirror`
+graph/shown, graph/counted/               what the transcript has of the messages; see `src/graph`
 """
 
 import json

@@ -36,7 +36,7 @@ from .._store import Store
 from .._threads import off_loop
 from .._types import Object
 from ._callback import Callback
-from ._mirror import CHANNEL, SHOWN, Mirror, Pooled, note_interrupt, numbers_of
+from ._mirror import CHANNEL, SHOWN, follow, note_interrupt, ranges_in, with_edits
 from ._records import CHECKPOINTS, Address, latest_first, load, needed_by, remove_checkpoints, remove_unused
 from ._step import Step, list_in
 from ._transcript import as_shown
@@ -111,9 +111,9 @@ class Saver(BaseCheckpointSaver[Any]):
         """With the edits that were made to the transcript since, so that they reach the model."""
         decoder = Decoder(chat, self.serde)
         found = load(chat, decoder, address, record)
-        node = list_in(record)
-        if not address.namespace and numbers_of(node) is not None and (mirror := Mirror(chat, decoder)).was_edited():
-            found.checkpoint["channel_values"][CHANNEL] = mirror.edited(node)
+        ranges = None if address.namespace else ranges_in(list_in(record))
+        if ranges is not None and (edited := with_edits(chat, decoder, ranges)) is not None:
+            found.checkpoint["channel_values"][CHANNEL] = edited
         return found
 
     def list(
@@ -387,10 +387,8 @@ class Saver(BaseCheckpointSaver[Any]):
             latest = chat.state(prefix=Address(thread_id, "", "").key, last=1)
             decoder = Decoder(chat, self.serde)
             node = list_in(latest[0]["value"]) if latest else []
-            numbers = numbers_of(node) or []
-            mirror = Mirror(chat, decoder)
-            mirror.follow(batch, numbers, builtins.list(map(Pooled, numbers, decoder.decode(node) or [])))
-            mirror.save(batch)
+            if (ranges := ranges_in(node or [])) is not None:
+                follow(chat, decoder, batch, {"parent": ranges, "list": ranges}, decoder.decode(node or []))
             return {}
 
         if is_transparent(self.serde):

@@ -14,7 +14,7 @@ from langgraph.types import Overwrite
 from .._conversation import Conversation
 from .._history import Batch
 from .._types import Object
-from ._mirror import CHANNEL, Mirror, Pooled, numbers_of
+from ._mirror import CHANNEL, follow, ranges_in, with_edits
 from ._records import Address, pending_writes
 from ._values import Encoder
 
@@ -40,20 +40,21 @@ class Step:
         if value is None and not is_delta:
             return
         decoder = self.encoder.decoder()
-        mirror = Mirror(self.chat, decoder)
         earlier_node = list_in(self.parent_record) if self.parent_record else None
-        earlier = numbers_of(earlier_node) or []
+        earlier = ranges_in(earlier_node) or []
         is_root = not self.parent.namespace
+        change = {"parent": earlier} if is_root else {}
 
         # Looking for edits reads all since the last message, which a long loop over other channels must not repeat.
-        was_edited = not self.encoder.memory.is_in_step and mirror.was_edited()
-        self.encoder.memory.is_in_step = not was_edited
-        edited = None
-        if is_root and was_edited:
-            edited = mirror.edited(earlier_node)
+        edited = None if self.encoder.memory.is_in_step else with_edits(self.chat, decoder, earlier)
+        self.encoder.memory.is_in_step = edited is None
+        # A subgraph shows nothing until the root graph has taken the edits.
+        may_show = is_root or edited is None
+        if not is_root:
+            edited = None
+        if edited is not None:
             self.encoder.recall(CHANNEL, earlier_node)
-            earlier = numbers_of(self.encoder.channel(CHANNEL, edited)) or []
-            mirror.adopt(list(map(Pooled, earlier, edited)))
+            change = {"unedited": earlier, "parent": ranges_in(self.encoder.channel(CHANNEL, edited)) or []}
 
         if is_delta or isinstance(value, _DeltaSnapshot):
             if value is None:
@@ -68,14 +69,8 @@ class Step:
             # LangGraph does not know that the channel has changed, so its stored value was carried over.
             self.record["values"][CHANNEL] = self.encoder.channel(CHANNEL, value)
 
-        numbers = numbers_of(list_in(self.record))
-        if numbers is not None:
-            messages = list(map(Pooled, numbers, value))
-            if is_root:
-                mirror.follow(self.batch, earlier, messages)
-            elif not was_edited:
-                mirror.extend(self.batch, messages)
-        mirror.save(self.batch)
+        if may_show and (ranges := ranges_in(list_in(self.record))) is not None:
+            follow(self.chat, decoder, self.batch, change | {"list": ranges}, value)
 
     def _with_writes(self, messages: Any) -> Any:
         """The list after the parent's writes, or None if they are no messages."""

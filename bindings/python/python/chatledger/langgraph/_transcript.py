@@ -31,12 +31,29 @@ def as_shown(message: Any) -> tuple[Format, Any]:
     return "openai", message if isinstance(message, dict) else {"role": "user", "content": message}
 
 
-def as_message(item: Item, id: str | None) -> BaseMessage:
-    """The message that stands for an item which somebody has added to the transcript.
+def describe(message: Any) -> Object:
+    """What the store asks to know of an element of the channel `messages`."""
+    format, shown = as_shown(message)
+    described = {"role": "other", "format": format, "message": shown, **spending(message)}
+    if isinstance(message, BaseMessage):
+        described["role"] = "user" if message.type == "human" else message.type
+        described["id"] = message.id and _well_formed(message.id)
+        if message.type != "tool" and not getattr(message, "tool_calls", None) and message.text.strip():
+            described["speech"] = _well_formed(message.text)
+    return described
+
+
+def _well_formed(text: str) -> str:
+    return text.encode(errors="replace").decode()
+
+
+def as_message(item: Item, replaced: BaseMessage | None) -> BaseMessage:
+    """The message that stands for an item which somebody has added to the transcript, or has put in another's place.
 
     Raises:
         Unsupported: If LangChain cannot read its format.
     """
+    id = getattr(replaced, "id", None) or f"chatledger-{item['position']}"
     if item["format"] in ("openai", "anthropic"):
         with contextlib.suppress(ValueError, KeyError, NotImplementedError):
             (message,) = convert_to_messages([{"content": "", **item["value"], "id": id}])

@@ -17,7 +17,7 @@ Values stay JSON wherever they can, so that `redact` finds secrets in them. All 
     {"$keyed": {JSON: VALUE}}                  a dictionary with keys that are not text
     {"$dict": [KEY, VALUE]}                    a dictionary that would look like one of these
 
-`redact` knows these tags, and the keys under `graph/`, from `src/store/remove/redact/structure.rs`.
+`redact` knows these tags, and the keys under `graph/`, from `src/masking/structure.rs`.
 
 With a serializer of the user's own, which may encrypt, every value and element is `$serde`.
 """
