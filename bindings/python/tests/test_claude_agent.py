@@ -146,6 +146,24 @@ async def test_a_reply_that_grows_after_a_redaction_stays_masked(store):
     ]
 
 
+async def test_text_that_streams_before_its_prompt_is_saved_ends_up_behind_it(store):
+    sessions = SessionStore(store)
+    key = {"project_key": sdk.project_key_for_directory(), "session_id": "session"}
+
+    async def messages():
+        for chunk in itertools.islice(streams.anthropic(id="msg_a1"), 4):
+            yield sdk.StreamEvent("uuid", "session", chunk)
+        await sessions.append(key, [line("u1", None, "user", "Hello")])
+        while story(sessions.conversation(key)) != ["user: Hello", "assistant: Let me look."]:
+            await asyncio.sleep(0.01)
+        await sessions.append(key, [line("a1", "u1", "assistant", "Let me look. Done.")])
+        assert story(sessions.conversation(key)) == ["user: Hello", "assistant: Let me look. Done."]
+
+    async with asyncio.timeout(60):
+        async for _ in sessions.record(messages()):
+            pass
+
+
 async def converse(place, prompt, resume):
     @sdk.tool("find_order", "Finds an order", {"id": int})
     async def find_order(arguments):

@@ -43,7 +43,8 @@ class Draft:
         self._lock = threading.Lock()
         self._run: Run | None = None
         self._reply: LiveReply | None = None
-        self._held_back = ""
+        self._pieces: list[str] = []
+        self._queued = 0
         self._is_over = False
         self.id = DRAFT_PREFIX + os.urandom(16).hex()
 
@@ -53,20 +54,36 @@ class Draft:
             return
         with self._lock, self._forgiving():
             if self._reply is None and not self._is_over:
-                self._run = self._chat.start_run(self._agent)
-                self._reply = self._run.message(message_id=self.id)
-            self._held_back += text.encode(errors="replace").decode()
+                self._start()
+            self._pieces.append(text.encode(errors="replace").decode())
         waiting = next((drafts for chat_id, drafts in list(_saves.values()) if chat_id == self._chat.whole_id), None)
         if waiting is None:
             self._queue()
         else:
             waiting.add(self)
 
+    def _start(self) -> None:
+        self._run = self._chat.start_run(self._agent)
+        self._reply = self._run.message(message_id=self.id)
+        self._queued = 0
+
     def _queue(self) -> None:
         with self._lock, self._forgiving():
-            text, self._held_back = self._held_back, ""
             if self._run is not None and self._reply is not None:
-                self._reply.text(text)
+                self._reply.text("".join(self._pieces[self._queued :]))
+                self._queued = len(self._pieces)
+
+    def move_to_end(self) -> None:
+        """For a draft that was begun before the messages which it follows were saved."""
+        with self._lock, self._forgiving():
+            if self._run is None or self._is_over:
+                return
+            self._run.complete()
+            earlier, self.id = self.id, DRAFT_PREFIX + os.urandom(16).hex()
+            self._start()
+            with contextlib.suppress(NotFound):
+                self._chat.hide(earlier)
+        self._queue()
 
     async def awrite(self, text: str) -> None:
         if self._reply is None and not self._is_over:

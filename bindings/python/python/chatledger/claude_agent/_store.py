@@ -198,8 +198,7 @@ class SessionStore(sdk.SessionStore):
             saved = retrying_conflicts(write)
         # The entries are safe. If the SDK were told of a failure now, it would send them again.
         self._show(chat, key)
-        for draft in self._streams.note_saved(chat, saved):
-            draft.withdraw()
+        self._streams.note_saved(chat, saved)
         return bool(saved)
 
     def _show(self, chat: Conversation, key: SessionKey) -> None:

@@ -31,8 +31,8 @@ class Streams:
         self._saved_blocks: OrderedDict[_Reply, int] = OrderedDict()
         self._drafts: dict[tuple[_Reply, int], Draft] = {}
 
-    def note_saved(self, chat: Conversation, entries: list[Any]) -> list[Draft]:
-        """Gives the drafts whose place some new entries take."""
+    def note_saved(self, chat: Conversation, entries: list[Any]) -> None:
+        """Withdraws the drafts whose place some new entries take, and puts the others behind those."""
         replaced = []
         with self._lock:
             for message in (entry.get("message") for entry in entries if entry.get("type") == "assistant"):
@@ -43,7 +43,11 @@ class Streams:
                     replaced += [self._drafts.pop((reply, it), None) for it in range(first, self._saved_blocks[reply])]
             while len(self._saved_blocks) > _REMEMBERED_REPLIES:
                 self._saved_blocks.popitem(last=False)
-        return list(filter(None, replaced))
+            later = [draft for ((chat_id, _), _), draft in self._drafts.items() if chat_id == chat.id]
+        for draft in filter(None, replaced):
+            draft.withdraw()
+        for draft in later if any("message" in entry for entry in entries) else ():
+            draft.move_to_end()
 
     def _begin(self, chat: Conversation, reply_id: Any, number: int) -> Draft:
         draft = Draft(chat, "claude-agent")
