@@ -80,12 +80,25 @@ const RESERVED: &[Reserved] = &[
         paths: &["head_id", "forked_at", "branches", "revision", "updated_at", "usage"],
     },
     Reserved { prefix: "claude/entry/", paths: &["timestamp", "message/usage"] },
-    Reserved { prefix: "claude/summary", paths: &["created_at", "first_prompt_entry"] },
+    Reserved { prefix: "claude/summary", paths: &["created_at", "data/createdAt", "first_prompt_entry"] },
     Reserved { prefix: "openai-agents/started/", paths: &[] },
     Reserved { prefix: "openai-agents/transaction/", paths: &[""] },
     Reserved { prefix: "openai-agents/session/", paths: &["positions", "after", "requests"] },
     Reserved { prefix: "openai-agents/unsaved/", paths: &["draft"] },
     Reserved { prefix: "graph/counted/", paths: &[] },
+    Reserved {
+        prefix: "google-adk/event/",
+        paths: &[
+            "timestamp",
+            "usage_metadata",
+            "avg_logprobs",
+            "actions/compaction/start_timestamp",
+            "actions/compaction/end_timestamp",
+        ],
+    },
+    Reserved { prefix: "google-adk/intent/", paths: &["session", "revision"] },
+    Reserved { prefix: "google-adk/confirmation/", paths: &[] },
+    Reserved { prefix: "google-adk/", paths: &[""] },
 ];
 
 /// The parts of one line that are not the user's text.

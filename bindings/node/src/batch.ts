@@ -13,6 +13,14 @@ const FIRST_PAGE_ITEMS = 64;
 const MOST_ATTEMPTS = 100;
 const UNREAD = { format: "openai", message: { role: "assistant", content: "" } };
 
+export const UNKNOWN_OUTCOME =
+  "The tool was started, but its result was not recorded. It may or may not have taken effect.";
+
+export interface CopyOptions {
+  /** Is told how many conversations have been copied, and how many there are. */
+  progress?(done: number, total: number): void;
+}
+
 /** A framework's name for a conversation. One that is no legal ID is cut short, and gets a hash of the whole. */
 export function conversationId(name: string): string {
   const legal = name.replace(/[\p{Control}\p{Surrogate}]/gu, "_");
@@ -44,11 +52,13 @@ export async function savedItemsAfter(chat: Conversation, after: number, limit =
 /** Events of one conversation, to be stored all or none. */
 export class Batch {
   readonly #chat: Conversation;
-  readonly #occurredAt = new Date().toISOString();
+  readonly #occurredAt: string;
   readonly #events: { kind: string; conversationId: string; event: Fields }[] = [];
 
-  constructor(chat: Conversation) {
+  /** The events get the time that is given, as for a copy of an older history, or else the present. */
+  constructor(chat: Conversation, time = new Date()) {
     this.#chat = chat;
+    this.#occurredAt = time.toISOString();
   }
 
   add<Kind extends "call" | "compaction" | "hide" | "message" | "meta" | "pop" | "state">(
@@ -61,7 +71,7 @@ export class Batch {
 
   /**
    * Gives the position of its last event, if it has any. A framework's save never fails over a message that the views
-   * cannot read, as long as its own form is there.
+   * cannot read.
    */
   async commit(expect?: number): Promise<number | undefined> {
     if (this.#events.length === 0) return undefined;
@@ -70,7 +80,8 @@ export class Batch {
     } catch (error) {
       const isUnread = error instanceof Invalid && error.field?.startsWith("event.message");
       const event = isUnread ? this.#events[error.index ?? -1]?.event : undefined;
-      if (event?.native === undefined || event.message === UNREAD.message) throw error;
+      if (event === undefined || event.message === UNREAD.message) throw error;
+      event.native ??= { format: event.format, value: event.message };
       Object.assign(event, UNREAD);
       return this.commit(expect);
     }

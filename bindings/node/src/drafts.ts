@@ -33,6 +33,22 @@ export function draftTexts(items: Item[]): Map<string, string> {
   return new Map(drafts.map(({ id, content }) => [id, content.map(({ text }) => text).join("")]));
 }
 
+/** The end of the last save that this process has begun, by its conversation's whole ID. */
+const saves = new Map<string, Promise<unknown>>();
+
+/**
+ * Has the saves of a conversation take turns, and its drafts wait for them. A save starts over if anything is written
+ * meanwhile, and so might never end beside a stream.
+ */
+export function saving<T>(chat: Conversation, save: () => Promise<T>): Promise<T> {
+  const saved = Promise.resolve(saves.get(chat.wholeId)).then(save);
+  const over: Promise<unknown> = saved
+    .catch(() => {})
+    .then(() => saves.get(chat.wholeId) === over && saves.delete(chat.wholeId));
+  saves.set(chat.wholeId, over);
+  return saved;
+}
+
 /** It stores nothing until it gets text, and never fails the framework's run. */
 export class Draft {
   readonly id = newDraftId();
@@ -52,10 +68,15 @@ export class Draft {
     void this.#then(() => ready);
   }
 
+  get isShown(): boolean {
+    return this.#reply !== undefined;
+  }
+
   /** Only the first text waits for the disk. */
   write(text: string): Promise<void> {
     return this.#then(async () => {
       if (this.#isOver || !text) return;
+      await saves.get(this.#chat.wholeId);
       this.#run ??= await this.#chat.startRun(this.#agent);
       this.#reply ??= await this.#run.message({ messageId: this.id });
       await this.#reply.text(text);
@@ -77,7 +98,7 @@ export class Draft {
 
   async withdraw(reason?: string): Promise<void> {
     await this.end(reason);
-    await this.#then(async () => this.#reply && this.#chat.hide(this.id));
+    await this.#then(async () => this.isShown && this.#chat.hide(this.id));
   }
 
   async #then(step: () => Promise<unknown>): Promise<void> {

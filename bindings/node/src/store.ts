@@ -267,7 +267,10 @@ export class Store {
   }
 
   /** Like `sync`, at once and after each change, until the store is closed. */
-  followSync(dest: string | URL, { signal, ...options }: SyncOptions & { signal?: AbortSignal } = {}): AsyncGenerator<SyncReport, void> {
+  followSync(
+    dest: string | URL,
+    { signal, ...options }: SyncOptions & { signal?: AbortSignal } = {},
+  ): AsyncGenerator<SyncReport, void> {
     return follow(this.#connection, "keep", { sync: { ...options, dest: asPath(dest) } }, signal);
   }
 

@@ -3,6 +3,7 @@
 import { Agent, setTracingDisabled } from "@openai/agents";
 import { assistantMessage, ScriptedModel } from "@openai/agents/testing";
 import { importSdk, mockModel, text } from "./chat-app.mjs";
+import { Model } from "./graphs.mjs";
 import { answering, anthropic } from "./providers.mjs";
 
 setTracingDisabled(true);
@@ -13,6 +14,7 @@ Object.assign(globalThis, {
   model: "model-1",
   languageModel: mockModel(await importSdk(7), text("t", "Friday.")),
   agent: new Agent({ name: "support", model: new ScriptedModel([[assistantMessage("Friday.")]]) }),
+  chatModel: new Model(),
   runTool: async () => "Friday",
   fetch: async (_, { body }) => (JSON.parse(body).stream ? answering(anthropic).fetch() : Response.json(whole)),
 });

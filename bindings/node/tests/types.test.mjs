@@ -54,6 +54,7 @@ test("the manual's examples compile against the real frameworks, and run one aft
   const given = `declare const model: string;
     declare const languageModel: import("ai").LanguageModel;
     declare const agent: import("@openai/agents").Agent;
+    declare const chatModel: import("@langchain/core/language_models/chat_models").BaseChatModel;
     declare function runTool(name: string, input: unknown): Promise<unknown>;
     const signedInUser = async (_: Request) => "ann";\n`;
   const requests = `const message = { id: "u", role: "user", parts: [{ type: "text", text: "Where is my order?" }] };
@@ -68,7 +69,7 @@ test("the manual's examples compile against the real frameworks, and run one aft
   );
 
   const { cwd, output } = await runExample("manual/manual.mjs", { ANTHROPIC_API_KEY: "none" });
-  assert.match(output, /message_stop\n.*run_item_stream_event\nLet me look\..*call: 2.*\n204\n$/s);
+  assert.match(output, /message_stop\n.*run_item_stream_event\nReply \n1\n.*Let me look\..*call: 2.*\n204\n$/s);
   const store = await open(join(cwd, "history"));
   const textsOf = async (id) => texts(await store.conversation(id).transcript());
   const question = "Where is my order?";

@@ -11,9 +11,11 @@ import chatledger
 import provider as streams
 import pydantic_ai
 from agents.testing import ScriptedModel, assistant_message
+from google import adk
 from helpers import TESTS, story
 from langchain_core.language_models import GenericFakeChatModel
 from pydantic_ai.models.test import TestModel
+from test_google_adk import Model as AdkModel
 
 CHECKOUT = TESTS.parents[2]
 
@@ -39,6 +41,7 @@ async def test_the_manuals_examples_run_one_after_another(provider, tmp_path, mo
         "tools": {"find_order": lambda id: "Friday"},
         "agent": agents.Agent(name="Support", model=ScriptedModel([[assistant_message("Friday.")]])),
         "chat_model": GenericFakeChatModel(messages=iter(["Friday."])),
+        "adk_agent": adk.Agent(name="support", model=AdkModel(requests=[])),
         "pydantic_agent": pydantic_ai.Agent(TestModel(custom_output_text="Friday.")),
     }
     for example in examples_in("docs/python.md"):
@@ -54,6 +57,7 @@ async def test_the_manuals_examples_run_one_after_another(provider, tmp_path, mo
     ]
     with names["store"] as store:
         assert story(store.conversation("support-43")) == [question, "assistant: Let me look.", "find_order: running"]
+        assert story(store.conversation("shop/ann/adk-1")) == [question, "assistant: Reply 1"]
         for id in ("agents-1", "graph-1", "pydantic-1"):
             assert story(store.conversation(id)) == [question, "assistant: Friday."]
 

@@ -8,7 +8,7 @@
 
 import { randomUUID } from "node:crypto";
 import type { AgentInputItem, RunContext } from "@openai/agents";
-import { Batch, itemsAfter } from "../batch.js";
+import { Batch, itemsAfter, UNKNOWN_OUTCOME } from "../batch.js";
 import type { Conversation } from "../conversation.js";
 import { AS_DRAFT, Draft, draftTexts, newDraftId } from "../drafts.js";
 import { pack, unpack } from "./items.js";
@@ -16,7 +16,6 @@ import { toResponses } from "./responses.js";
 
 /** Followed by a run's ID, and the number of a note. */
 const UNSAVED = "openai-agents/unsaved/";
-const UNKNOWN_OUTCOME = "The tool was started, but its result was not recorded. It may or may not have taken effect.";
 
 /** The calls that the application runs, and that can be answered in words. A computer's needs a screenshot. */
 export type Call = Extract<AgentInputItem, { type: "function_call" | "shell_call" | "apply_patch_call" }>;

@@ -159,6 +159,10 @@ class Batch:
     def __len__(self) -> int:
         return len(self._events)
 
+    def date(self, time: datetime) -> None:
+        """Gives the events from here on another time."""
+        self._time = rfc3339(time)
+
     def add(self, kind: str, event: Object) -> None:
         """Adds an event, with a random ID unless it has one."""
         event = {"eventId": os.urandom(10).hex(), "occurredAt": self._time, **event}

@@ -268,7 +268,9 @@ class Store:
         for page in self._report_pages(timeout, tables={"file": os.fspath(file)}):
             yield from page
 
-    def follow_sync(self, dest: Path, *, dest_key: str | None = None, dest_plain: bool = False, timeout: float | None = None) -> Iterator[SyncReport]:
+    def follow_sync(
+        self, dest: Path, *, dest_key: str | None = None, dest_plain: bool = False, timeout: float | None = None
+    ) -> Iterator[SyncReport]:
         """Like `sync`, at once and after each change, until there has been none for `timeout` seconds."""
         for page in self._report_pages(timeout, sync=_destination(dest, dest_key, dest_plain)):
             yield from page
