@@ -6,12 +6,15 @@ use std::ops::Deref;
 use std::sync::Arc;
 
 use arrayvec::ArrayString;
+use bincode::de::read::Reader;
 use bincode::error::{DecodeError, EncodeError};
 use bincode::{Decode, Encode};
 
+const SHORT_BYTES: usize = 36;
+
 #[derive(Clone)]
 pub(super) enum Name {
-    Short(ArrayString<36>),
+    Short(ArrayString<SHORT_BYTES>),
     Long(Arc<str>),
 }
 
@@ -68,6 +71,12 @@ impl Encode for Name {
 
 impl<C> Decode<C> for Name {
     fn decode<D: bincode::de::Decoder<Context = C>>(decoder: &mut D) -> Result<Self, DecodeError> {
-        Ok(String::decode(decoder)?.as_str().into())
+        // Opening a large store decodes thousands, so the usual ones get no allocation.
+        let len = usize::decode(decoder)?;
+        decoder.claim_bytes_read(len)?;
+        let mut short = [0; SHORT_BYTES];
+        let bytes = if len <= SHORT_BYTES { &mut short[..len] } else { &mut vec![0; len][..] };
+        decoder.reader().read(bytes)?;
+        Ok(str::from_utf8(bytes).map_err(|inner| DecodeError::Utf8 { inner })?.into())
     }
 }

@@ -289,7 +289,7 @@ impl Log for Disk {
         }
         let mut guard = self.writer.lock()?;
         // Every process that opens the store scans the open segment, so a writer does not leave a large one.
-        if guard.end().is_some_and(|end| end.offset >= self.reader().settings.segment_bytes / 4) {
+        if guard.end().is_some_and(|end| end.offset >= self.reader().settings.segment_bytes / 16) {
             guard.freeze()?;
         } else {
             guard.write_closing_watermark()?;

@@ -51,7 +51,7 @@ pub(super) struct Contents {
 
 #[derive(Clone, Encode, Decode)]
 pub(super) struct Page {
-    /// No conversation in it comes before this one.
+    /// No conversation in it comes before this ID, and all in earlier pages do.
     pub first_conversation: ConversationId,
     pub offset: u64,
     pub spare_offset: u64,

@@ -7,6 +7,7 @@ use super::frame::{self, FrameReader};
 use super::sealed::{Contents, FIRST_BLOCK_OFFSET, ForkPage, ListedFork, Page};
 use super::segment::Segment;
 use crate::error::{At, Result};
+use crate::event::ConversationId;
 use crate::log::{Commit, Origin};
 
 /// Adds bytes to the end of a segment, through a buffer.
@@ -76,6 +77,8 @@ pub(super) struct Sealer {
     page_weight: usize,
     /// So far, only their spare copies have been written.
     pages: Vec<Page>,
+    /// The last conversation in those.
+    last_paged: Option<ConversationId>,
     forks: Vec<ListedFork>,
     pub last_commit: Commit,
 }
@@ -108,7 +111,10 @@ impl Sealer {
         self.page_weight = 0;
         if let Some(first) = page.first() {
             let Extent { offset, len, .. } = out.put_frame(&page)?;
-            let first_conversation = first.conversation.clone();
+            let first_conversation =
+                self.last_paged.take().and_then(|last| between(&last, &first.conversation));
+            let first_conversation = first_conversation.unwrap_or_else(|| first.conversation.clone());
+            self.last_paged = page.last().map(|last| last.conversation.clone());
             let last_commit = page.iter().map(Entry::last_commit).max().unwrap_or_default();
             self.pages.push(Page { first_conversation, offset, spare_offset: offset, len, last_commit });
         }
@@ -141,4 +147,11 @@ impl Sealer {
         }
         Ok(out.put_frame(&Contents { pages: self.pages, fork_pages })?.offset)
     }
+}
+
+/// The shortest start of `later` that sorts after `earlier`. Every opening reads one for each page.
+fn between(earlier: &ConversationId, later: &ConversationId) -> Option<ConversationId> {
+    let later = later.as_str();
+    let shared = earlier.as_str().bytes().zip(later.bytes()).take_while(|(a, b)| a == b).count();
+    later[..later.ceil_char_boundary(shared + 1)].parse().ok()
 }
