@@ -57,7 +57,7 @@ impl Operation for Locate {
             let unescaped = whole.contains(['\\', '\x1b']).then(|| Unescaped::of(whole));
             for reading in [Some(Unescaped::literal(whole)), unescaped].into_iter().flatten() {
                 let Some(Spot { phrases, last, matches }) = spotter.spot_in(&reading.text) else { continue };
-                let spelled = |start, end| &whole[reading.origin(start)..reading.origin(end)];
+                let spelled = |start, end| &whole[reading.origin(start)..reading.origin_of_end(end)];
                 for range in matches {
                     if all.len() < MOST_SPELLINGS {
                         all.extend(
@@ -85,8 +85,14 @@ impl Operation for Locate {
 #[derive(Default)]
 struct Unescaped {
     text: String,
-    /// After each escape: the length of `text`, and how much of the original that stands for.
-    shifts: Vec<(usize, usize)>,
+    shifts: Vec<Shift>,
+}
+
+/// Where an escape ends, in the text and in the original.
+struct Shift {
+    offset: usize,
+    origin: usize,
+    is_colour_code: bool,
 }
 
 impl Unescaped {
@@ -105,15 +111,25 @@ impl Unescaped {
                 '\x1b' => rest = after_colour_code(rest),
                 _ => unescaped.text.push(character),
             }
-            unescaped.shifts.push((unescaped.text.len(), original.len() - rest.len()));
+            let (offset, origin) = (unescaped.text.len(), original.len() - rest.len());
+            unescaped.shifts.push(Shift { offset, origin, is_colour_code: character == '\x1b' });
         }
         unescaped.text.push_str(rest);
         unescaped
     }
 
     fn origin(&self, offset: usize) -> usize {
-        let passed = self.shifts.partition_point(|(length, _)| *length <= offset);
-        self.shifts[..passed].last().map_or(offset, |(length, original)| original + (offset - length))
+        self.shifted(offset, |shift| shift.offset <= offset)
+    }
+
+    /// The colour codes that follow a word are no part of it.
+    fn origin_of_end(&self, end: usize) -> usize {
+        self.shifted(end, |shift| shift.offset < end || (shift.offset == end && !shift.is_colour_code))
+    }
+
+    fn shifted(&self, offset: usize, is_passed: impl Fn(&Shift) -> bool) -> usize {
+        let passed = &self.shifts[..self.shifts.partition_point(is_passed)];
+        passed.last().map_or(offset, |shift| shift.origin + (offset - shift.offset))
     }
 }
 
