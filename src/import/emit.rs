@@ -2,7 +2,7 @@
 
 use crate::event::{ConversationId, Event, Refusal};
 use crate::json::{Node, Object};
-use crate::message::Tokens;
+use crate::message::{Tokens, numeral};
 
 /// How the type of every `session` event begins.
 pub(super) const PREFIX: &str = "session.next.";
@@ -44,9 +44,9 @@ pub(super) fn step_end(data: Object, message: &str, finish: &str, cost: f64, tok
     data.put("assistantMessageID", message).put("finish", finish).put("cost", cost).put("tokens", tokens)
 }
 
-/// A member that is a finite number. As everywhere in other programs' files, one of another type counts as absent.
+/// A member that is a finite number, quoted or not. As everywhere in other programs' files, any other counts as absent.
 pub(super) fn number(object: Node<'_>, key: &str) -> Option<f64> {
-    object.get(key)?.read().ok()
+    numeral(object.get(key)?)
 }
 
 /// An object's members, but for those with the given keys.

@@ -55,5 +55,5 @@ pub(crate) use repairs::{Provenance, RepairNote, Repairs};
 pub(crate) use target::{Answer, NameRule, RecordedServerCall, Target, ThinkingState, Turn, WrittenHistory};
 #[cfg(feature = "tokio")]
 pub(crate) use unread_streams::refusal_of_unread_stream;
-pub(crate) use usage::Amount;
 pub use usage::Tokens;
+pub(crate) use usage::{Amount, numeral};

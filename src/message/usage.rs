@@ -90,9 +90,14 @@ impl From<Nested> for Tokens {
     }
 }
 
+/// A finite number, also if a relay or a converter has put it in quotes.
+pub(crate) fn numeral(value: Node<'_>) -> Option<f64> {
+    value.read().ok().or_else(|| value.as_str()?.parse().ok().filter(|number: &f64| number.is_finite()))
+}
+
 /// The first count that a `usage` object has at one of these paths, other than zero.
 pub(super) fn count(usage: Node<'_>, paths: &[&[&str]]) -> f64 {
-    let mut counts = paths.iter().filter_map(|path| usage.at(path)?.read::<f64>().ok());
+    let mut counts = paths.iter().filter_map(|path| numeral(usage.at(path)?));
     counts.find(|count| *count > 0.0).unwrap_or(0.0)
 }
 

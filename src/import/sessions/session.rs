@@ -120,6 +120,11 @@ pub(in crate::import) fn hash(earlier: u64, text: &str) -> u64 {
 pub(in crate::import) fn time_in(object: Node<'_>, key: &str) -> Option<Timestamp> {
     let text = object.text(key)?;
     let any_spelling = || {
+        // ISO 8601 also lets an offset go without its colon, as `strftime` writes it.
+        let mut text = text.to_string();
+        if let [.., b'+' | b'-', _, _, b'0'..=b'9', b'0'..=b'9'] = text.as_bytes() {
+            text.insert(text.len() - 2, ':');
+        }
         let nanos = OffsetDateTime::parse(&text, &Rfc3339).ok()?.unix_timestamp_nanos();
         Timestamp::from_millis(i64::try_from(nanos / 1_000_000).ok()?)
     };

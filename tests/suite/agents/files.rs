@@ -200,3 +200,21 @@ fn speech_and_calls_that_are_left_out_are_warned_of() {
     assert_eq!(warnings, expected);
     assert_eq!(Vec::from_iter(report.skipped.keys()), ["`mode` lines", "`progress` lines"]);
 }
+
+#[test]
+fn quoted_counts_and_offsets_with_no_colon_are_read() {
+    let it = machine();
+    let mut session = Claude::new("s");
+    let mut rollout = Codex::legacy(1, json!({}));
+    let claude = session.user("One.").reply("Two.").text();
+    let codex = rollout.prompt("One.").reply("Two.").text();
+    for (name, text) in [("s".to_owned(), claude), (codex_id(1), codex)] {
+        let changed =
+            text.replace("Z\"", "+0000\"").replace(r#""output_tokens":10"#, r#""output_tokens":"10""#);
+        assert!(changed.contains("+0000") && changed.contains(r#""10""#));
+        import(&it.store, &write(&it.dir.path().join(format!("{name}.jsonl")), changed));
+        assert_eq!(summary(&it.store, &name).tokens.output, 10.0);
+        let messages = it.store.conversation(&name).unwrap().transcript().all().unwrap();
+        assert!(messages.iter().all(|message| message.time.created.is_some()), "{name}");
+    }
+}
