@@ -24,12 +24,14 @@ const FIGURES: [&str; 5] = [
 
 fn measure(events: usize) -> [f64; FIGURES.len()] {
     let dir = scratch();
-    let conversations = events / EVENTS_EACH;
-    let mut workload = Workload::new(Shape { conversations, ..Shape::USUAL }, 9);
+    // A hundred conversations are active at a time.
+    let wave_events = Shape::USUAL.conversations * EVENTS_EACH;
+    let wave = |number| Workload::new(Shape::USUAL, number as u64);
+    let workload = wave(events / wave_events / 2);
     let ids: Vec<ConversationId> =
         (0..4 * TRIES).map(|it| workload.conversation(it).parse().unwrap()).collect();
     let store = Store::open(&dir).unwrap();
-    append_all(&store, workload.by_ref().take(events));
+    append_all(&store, (0..events / wave_events).flat_map(|number| wave(number).take(wave_events)));
     store.compact().unwrap();
 
     let mut victims = ids.chunks(1);

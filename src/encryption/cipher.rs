@@ -1,7 +1,7 @@
 //! One store's keys, and what they do to a unit.
 //!
 //! ```text
-//! a unit:   number of the store key | 24 random bytes | ciphertext of: the bytes, 80, zeros | tag
+//! a unit:   number of the store key | seed | nonce | ciphertext of: the bytes, 80, zeros | tag
 //! ```
 
 use std::borrow::Cow;

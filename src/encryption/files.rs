@@ -17,6 +17,8 @@ use crate::fs::{Access, File, Fs, LockFile, Open, Revision};
 
 const PAGE_BYTES: u64 = 4096;
 const STORED_PAGE_BYTES: u64 = PAGE_BYTES + Cipher::OVERHEAD_BYTES as u64;
+/// Small buffers are used again and stay in the processor's cache, where large ones come anew from the system.
+const PAGES_PER_READ: u64 = if cfg!(test) { 2 } else { 8 };
 const HEADER_BYTES: u64 = 16;
 
 pub(crate) struct EncryptedFs<C> {
@@ -123,10 +125,21 @@ impl EncryptedFile {
 
 impl File for EncryptedFile {
     fn read_at(&self, buffer: &mut [u8], offset: u64) -> io::Result<usize> {
-        let skipped = offset % PAGE_BYTES;
-        let bytes =
-            self.read_pages(offset / PAGE_BYTES, (skipped + buffer.len() as u64).div_ceil(PAGE_BYTES))?;
-        io::Read::read(&mut bytes.get(skipped as usize..).unwrap_or_default(), buffer)
+        let mut filled = 0;
+        while filled < buffer.len() {
+            let at = offset + filled as u64;
+            let skipped = at % PAGE_BYTES;
+            let count = (skipped + (buffer.len() - filled) as u64).div_ceil(PAGE_BYTES).min(PAGES_PER_READ);
+            let bytes = self.read_pages(at / PAGE_BYTES, count)?;
+            filled += io::Read::read(
+                &mut bytes.get(skipped as usize..).unwrap_or_default(),
+                &mut buffer[filled..],
+            )?;
+            if (bytes.len() as u64) < count * PAGE_BYTES {
+                break;
+            }
+        }
+        Ok(filled)
     }
 
     fn write_at(&self, bytes: &[u8], offset: u64) -> io::Result<()> {

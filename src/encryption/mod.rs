@@ -1,7 +1,7 @@
 //! Encryption at rest. `docs/format.md` gives the bytes.
 //!
 //! ```text
-//! the user's key ──wraps──▶ store keys 1, 2, … ──derive──▶ a key for each unit ──AES-256-GCM──▶ the unit
+//! the user's key ──wraps──▶ store keys 1, 2, … ──derive──▶ a key for each seed ──AES-256-GCM──▶ units
 //! ```
 //!
 //! A *unit* is whatever is stored and read as one, such as a block. The newest store key encrypts. A rekey adds a store

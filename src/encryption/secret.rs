@@ -1,21 +1,38 @@
 //! The primitives, all of them ring's: HKDF-SHA-256 and AES-256-GCM.
 //!
 //! Offsets and positions repeat after a torn write or a restore, and a counter would after a `fork()`. So each unit
-//! draws 24 bytes from the system. GCM takes only 12, too few to draw at random for ever, so the others choose the key.
+//! draws its nonce from the system. GCM's 12 bytes are too few to do that for ever under one key, so the key is derived
+//! from a random *seed*, and a process takes a new seed long before two of its nonces could meet.
 
 use std::sync::Arc;
 
+use parking_lot::Mutex;
 use ring::aead::{AES_256_GCM, Aad, LessSafeKey, NONCE_LEN, Nonce, UnboundKey};
 use ring::hkdf::{HKDF_SHA256, Prk};
 use zeroize::Zeroizing;
 
-const RANDOM_BYTES: usize = 2 * NONCE_LEN;
+type Seed = [u8; 12];
+
+/// GCM allows 2^32 random nonces. The rest is for forked children, which go on with their parent's seed.
+const UNITS_PER_SEED: u32 = 1 << 16;
+const MOST_KEPT_KEYS: usize = 16;
 
 /// 256 bits that keys are derived from.
 #[derive(Clone)]
 pub(super) struct Secret {
     bytes: Arc<Zeroizing<[u8; 32]>>,
     prk: Prk,
+    /// Those that were derived last, since that takes longer than a small unit. Nobody waits for this lock, which a
+    /// forked child may find taken for ever.
+    keys: Arc<Mutex<Vec<DerivedKey>>>,
+}
+
+struct DerivedKey {
+    context: Vec<u8>,
+    seed: Seed,
+    key: Arc<LessSafeKey>,
+    /// How many more units it may encrypt. That is none if the seed is another's.
+    units_left: u32,
 }
 
 #[expect(clippy::expect_used, reason = "nothing weaker may stand in, and no input bears on it")]
@@ -25,7 +42,11 @@ fn fill_at_random(bytes: &mut [u8]) {
 
 impl Secret {
     pub fn new(bytes: &[u8; 32]) -> Self {
-        Self { bytes: Arc::new(Zeroizing::new(*bytes)), prk: Prk::new_less_safe(HKDF_SHA256, bytes) }
+        Self {
+            bytes: Arc::new(Zeroizing::new(*bytes)),
+            prk: Prk::new_less_safe(HKDF_SHA256, bytes),
+            keys: Arc::default(),
+        }
     }
 
     pub fn generate() -> Self {
@@ -46,30 +67,62 @@ impl Secret {
         derived
     }
 
-    fn key_and_nonce(&self, context: &[u8], random: &[u8]) -> Option<(LessSafeKey, Nonce)> {
-        let (for_key, nonce) = random.split_at_checked(NONCE_LEN)?;
-        let key = UnboundKey::new(&AES_256_GCM, &*Zeroizing::new(self.derive(context, for_key))).ok()?;
-        Some((LessSafeKey::new(key), Nonce::try_assume_unique_for_key(nonce).ok()?))
+    #[expect(clippy::expect_used, reason = "the key has the length that AES-256 takes")]
+    fn derive_key(&self, context: &[u8], seed: Seed, units_left: u32) -> Arc<LessSafeKey> {
+        let key = UnboundKey::new(&AES_256_GCM, &*Zeroizing::new(self.derive(context, &seed)));
+        let key = Arc::new(LessSafeKey::new(key.expect("32 bytes are a key")));
+        if let Some(mut keys) = self.keys.try_lock() {
+            keys.truncate(MOST_KEPT_KEYS - 1);
+            keys.insert(0, DerivedKey { context: context.into(), seed, key: key.clone(), units_left });
+        }
+        key
     }
 
-    /// Adds to `out` the random bytes, the ciphertext of what `write` adds, and the tag.
+    fn key_to_encrypt(&self, context: &[u8]) -> (Seed, Arc<LessSafeKey>) {
+        if let Some(mut keys) = self.keys.try_lock()
+            && let Some(kept) = keys.iter_mut().find(|it| it.units_left > 0 && it.context == context)
+        {
+            kept.units_left -= 1;
+            return (kept.seed, kept.key.clone());
+        }
+        let mut seed = Seed::default();
+        fill_at_random(&mut seed);
+        (seed, self.derive_key(context, seed, UNITS_PER_SEED - 1))
+    }
+
+    fn key_to_decrypt(&self, context: &[u8], seed: Seed) -> Arc<LessSafeKey> {
+        let find = |keys: &[DerivedKey]| {
+            Some(keys.iter().find(|it| it.seed == seed && it.context == context)?.key.clone())
+        };
+        let kept = self.keys.try_lock().and_then(|keys| find(&keys));
+        kept.unwrap_or_else(|| self.derive_key(context, seed, 0))
+    }
+
+    /// Adds to `out` the seed, the nonce, the ciphertext of what `write` adds, and the tag.
     #[expect(clippy::expect_used, reason = "GCM fails only above 64 GiB, and no unit comes near that")]
     pub fn encrypt(&self, context: &[u8], place: &[u8], out: &mut Vec<u8>, write: impl FnOnce(&mut Vec<u8>)) {
-        let mut random = [0; RANDOM_BYTES];
-        fill_at_random(&mut random);
-        out.extend(random);
+        let (seed, key) = self.key_to_encrypt(context);
+        let mut nonce = [0; NONCE_LEN];
+        fill_at_random(&mut nonce);
+        out.extend(seed);
+        out.extend(nonce);
         let start = out.len();
         write(out);
-        let tag = self.key_and_nonce(context, &random).and_then(|(key, nonce)| {
-            key.seal_in_place_separate_tag(nonce, Aad::from(place), &mut out[start..]).ok()
-        });
+        let tag = key.seal_in_place_separate_tag(
+            Nonce::assume_unique_for_key(nonce),
+            Aad::from(place),
+            &mut out[start..],
+        );
         out.extend(tag.expect("a unit can be encrypted").as_ref());
     }
 
     /// Undoes [`encrypt`](Self::encrypt) for the bytes from `start` on, if they are authentic.
     pub fn decrypt(&self, context: &[u8], place: &[u8], mut bytes: Vec<u8>, start: usize) -> Option<Vec<u8>> {
-        let (key, nonce) = self.key_and_nonce(context, bytes.get(start..start + RANDOM_BYTES)?)?;
-        let len = key.open_within(nonce, Aad::from(place), &mut bytes, start + RANDOM_BYTES..).ok()?.len();
+        let (seed, rest) = bytes.get(start..)?.split_first_chunk()?;
+        let (nonce, ciphertext) = rest.split_first_chunk()?;
+        let (key, nonce) = (self.key_to_decrypt(context, *seed), Nonce::assume_unique_for_key(*nonce));
+        let ciphertext = bytes.len() - ciphertext.len()..;
+        let len = key.open_within(nonce, Aad::from(place), &mut bytes, ciphertext).ok()?.len();
         bytes.truncate(len);
         Some(bytes)
     }
@@ -78,4 +131,24 @@ impl Secret {
 /// Overwrites bytes in a way that the compiler cannot drop.
 pub(super) fn wipe(bytes: &mut Vec<u8>) {
     zeroize::Zeroize::zeroize(bytes);
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::HashSet;
+
+    use super::*;
+
+    #[test]
+    fn each_unit_has_a_nonce_of_its_own_and_a_seed_serves_only_so_many() {
+        let secret = Secret::generate();
+        let encrypt = |_| {
+            let mut unit = Vec::new();
+            secret.encrypt(b"context", b"place", &mut unit, |_| ());
+            unit
+        };
+        let units = Vec::from_iter((0..=UNITS_PER_SEED).map(encrypt));
+        let distinct = |at: usize| HashSet::<_>::from_iter(units.iter().map(|unit| &unit[at..at + 12])).len();
+        assert_eq!([distinct(0), distinct(12)], [2, units.len()]);
+    }
 }
