@@ -159,6 +159,10 @@ fn eight_processes_that_are_killed_again_and_again_lose_and_double_nothing() {
         while acknowledged.progress < goal {
             acknowledged.note(&output.recv_timeout(Duration::from_secs(120)).expect("the workers are stuck"));
         }
+        // A worker may be killed in each of its redactions, so the last ones are left to finish.
+        if kills == 40 {
+            continue;
+        }
         let number = rng.usize(..8);
         drop(Workers(vec![workers.0.remove(number)]));
         workers.0.insert(number, spawn(dir.path(), number, sender.clone()));

@@ -18,13 +18,13 @@ const REMEMBERED_STEPS: usize = 4;
 /// state is small and holds none of the conversation's text.
 ///
 /// ```
-/// use chatledger::{Event, Provider, ProviderMessage, Record, Requests};
+/// use chatledger::{Event, Json, Provider, ProviderMessage, Record, Requests};
 ///
-/// let mut reply = ProviderMessage::new(Provider::OpenAi, r#"{"role": "assistant", "content": "Hi"}"#.parse()?);
-/// reply.usage = Some(r#"{"prompt_tokens": 12, "completion_tokens": 2}"#.parse()?);
+/// let mut reply = ProviderMessage::new(Provider::OpenAi, Json::parse(r#"{"role": "assistant", "content": "Hi"}"#)?);
+/// reply.usage = Some(Json::parse(r#"{"prompt_tokens": 12, "completion_tokens": 2}"#)?);
 /// let request = Requests::default().count(&Record::new(1, Event::new(&"c".parse()?, reply)?));
 /// assert_eq!(request.unwrap().tokens.input, 12.0);
-/// # Ok::<(), chatledger::Refusal>(())
+/// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Requests {

@@ -124,7 +124,8 @@ fn a_long_replay_crosses_a_fork_and_stops_at_damage_or_a_panic() {
 
     let dir = tempdir().unwrap();
     let events = turn("parent", 6000);
-    let store = Store::open(&dir).unwrap();
+    // Closing it is to seal nothing.
+    let store = Store::options().segment_bytes(1 << 30).open(&dir).unwrap();
     add(&store, &events);
     let child = store.conversation("parent").unwrap().at(4000).fork("child").unwrap();
     add(&store, &Vec::from_iter((0..2000).map(|number| say("child", &format!("Question {number}")))));

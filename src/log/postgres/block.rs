@@ -195,7 +195,7 @@ mod tests {
     fn each_kind_of_text_comes_back_with_both_its_links() {
         let mut rng = fastrand::Rng::with_seed(1);
         let mut word = |len| String::from_iter(std::iter::repeat_with(|| rng.alphanumeric()).take(len));
-        let deltas = String::from_iter((0..300).map(|number| format!("{{\"sequence\":{number}}}\n")));
+        let deltas = String::from_iter((0..600).map(|number| format!("{{\"sequence\":{number}}}\n")));
         let images = format!("[\"{}\",\"{}\"]\n", word(40_000), word(50_000));
         for text in ["{}\n", &deltas, &images] {
             let written = stretch(text);

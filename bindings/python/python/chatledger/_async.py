@@ -105,6 +105,7 @@ class AsyncStore:
     recover = _awaited(Store.recover, lengthy=True)
     stats = _awaited(Store.stats, lengthy=True)
     compact = _awaited(Store.compact, lengthy=True)
+    rekey = _awaited(Store.rekey, lengthy=True)
     rebuild = _awaited(Store.rebuild, lengthy=True)
     backup = _awaited(Store.backup, lengthy=True)
     tables = _awaited(Store.tables, lengthy=True)
@@ -139,7 +140,11 @@ class AsyncConversation:
     def __init__(self, chat: Conversation) -> None:
         self._blocking = chat
         self.id = chat.id
-        self.whole_id = chat.whole_id
+
+    @property
+    def whole_id(self) -> str:
+        """Its ID in the whole store, which its events and anchors have."""
+        return self._blocking.whole_id
 
     def __repr__(self) -> str:
         return f"AsyncConversation({self.id!r})"

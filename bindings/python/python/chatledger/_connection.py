@@ -40,9 +40,7 @@ class Connection:
 
     def __reduce__(self) -> tuple[Any, ...]:
         if self._is_encrypted:
-            raise TypeError(
-                "an encrypted store cannot be pickled, which would write out its key; open it in each process"
-            )
+            raise TypeError("an encrypted store cannot be pickled, which would show its key; open it in each process")
         return Connection, (self._settings,)
 
     def call(self, operation: str, /, **request: Any) -> Any:
