@@ -2,31 +2,35 @@
 //! is refused and none of this is reached.
 
 #[derive(Clone)]
-pub(super) enum Secret {}
+pub(super) struct Secret;
+
+fn with_no_key() -> ! {
+    unreachable!("it takes a user's key to come here")
+}
 
 impl Secret {
     pub fn new(_: &[u8; 32]) -> Self {
-        unreachable!("it takes a user's key to come here")
+        with_no_key()
     }
 
     pub fn generate() -> Self {
-        unreachable!("it takes a user's key to come here")
+        with_no_key()
     }
 
     pub fn bytes(&self) -> &[u8; 32] {
-        match *self {}
+        with_no_key()
     }
 
     pub fn derive(&self, _: &[u8], _: &[u8]) -> [u8; 32] {
-        match *self {}
+        with_no_key()
     }
 
     pub fn encrypt(&self, _: &[u8], _: &[u8], _: &mut Vec<u8>, _: impl FnOnce(&mut Vec<u8>)) {
-        match *self {}
+        with_no_key()
     }
 
     pub fn decrypt(&self, _: &[u8], _: &[u8], _: Vec<u8>, _: usize) -> Option<Vec<u8>> {
-        match *self {}
+        with_no_key()
     }
 }
 
