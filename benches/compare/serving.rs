@@ -49,7 +49,7 @@ async fn delays_ms(socket: TcpStream, epoch: Instant) -> Vec<f64> {
         let whole = text.iter().rposition(|byte| *byte == b'\n').map_or(0, |last| last + 1);
         let lines = String::from_utf8(text.drain(..whole).collect()).unwrap();
         let sent =
-            lines.lines().filter_map(|line| line.strip_suffix("}}")?.rsplit(':').next()?.parse::<f64>().ok());
+            lines.lines().filter_map(|line| line.split_once('}')?.0.rsplit(':').next()?.parse::<f64>().ok());
         delays.extend(sent.map(|sent| (epoch.elapsed().as_secs_f64() - sent) * 1e3));
     }
     delays
