@@ -67,9 +67,8 @@ pub(crate) trait Log: Send + Sync {
     /// The caller has no use for lines beyond `last`.
     fn read(&self, conversation: &ConversationId, first: Position, last: Position) -> Result<Arc<Lines>>;
 
-    /// Visits, in the order of their IDs, the conversations that were written after a commit. One that is erased
-    /// during the scan may be left out, which a `census` makes up for.
-    fn scan(&self, since: Commit, visit: Visit<'_>) -> Result<()>;
+    /// Visits every conversation. One that is erased during the scan may come a second time, with its tombstone.
+    fn scan(&self, visit: Visit<'_>) -> Result<()>;
 
     /// The conversations that have changed since a moment. Its time follows their number, and not the log's size.
     ///
@@ -184,22 +183,12 @@ impl dyn Log + '_ {
             return tips.or_else(|error| on_damage(error).map(|()| Tips::new()));
         }
         let mut tips = Tips::new();
-        self.scan(Commit::default(), &mut |found| match found {
+        self.scan(&mut |found| match found {
             Ok((conversation, tip)) => {
                 tips.insert(conversation, tip);
                 Ok(())
             }
             Err(error) => on_damage(error),
-        })?;
-        // The tombstone of a conversation that the scan has left out is newer than all that it has shown.
-        let newest = tips.values().map(|tip| tip.stamp.commit).max().unwrap_or_default();
-        self.scan(newest, &mut |found| match found {
-            Ok((conversation, tip)) if tip.is_erased() => {
-                tips.insert(conversation, tip);
-                Ok(())
-            }
-            Ok(_) | Err(Error::Damaged(_)) => Ok(()),
-            Err(error) => Err(error),
         })?;
         Ok(tips)
     }
@@ -209,13 +198,9 @@ impl dyn Log + '_ {
         Ok(self.delta(&DeltaQuery { prefix, from: "", since: None, limit: 0 })?.now)
     }
 
-    /// The conversations that were written after a commit, last written last.
-    pub fn tips(&self, since: Commit) -> Result<Vec<(ConversationId, Tip)>> {
-        let mut tips = Vec::new();
-        self.scan(since, &mut |found| {
-            tips.push(found?);
-            Ok(())
-        })?;
+    /// Every conversation, last written last.
+    pub fn tips(&self) -> Result<Vec<(ConversationId, Tip)>> {
+        let mut tips = Vec::from_iter(self.census(&Scope::default(), Err)?);
         tips.sort_unstable_by_key(|(_, tip)| tip.stamp.commit);
         Ok(tips)
     }

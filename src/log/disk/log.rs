@@ -158,9 +158,20 @@ impl Log for Disk {
         self.reader().lines(conversation, first, last)
     }
 
-    fn scan(&self, since: Commit, visit: Visit<'_>) -> Result<()> {
+    fn scan(&self, visit: Visit<'_>) -> Result<()> {
+        let mut newest = Commit::default();
         self.reader().refresh()?;
-        self.reader().scan(since, visit)
+        self.reader().scan(Commit::default(), &mut |found| {
+            visit(found.inspect(|(_, tip)| newest = newest.max(tip.stamp.commit)))
+        })?;
+        // That may have left out a conversation that was erased meanwhile. Its tombstone is newer than all it has shown.
+        self.reader().refresh()?;
+        self.reader().scan(newest, &mut |found| match found {
+            Ok((conversation, tip)) if tip.is_erased() => visit(Ok((conversation, tip))),
+            // The first pass has told of the damage.
+            Ok(_) | Err(Error::Damaged(_)) => Ok(()),
+            Err(error) => Err(error),
+        })
     }
 
     fn delta(&self, query: &DeltaQuery<'_>) -> Result<Delta> {

@@ -139,7 +139,8 @@ impl Reader {
         }
     }
 
-    /// As [`Log::scan`](crate::log::Log::scan), as of the last refresh.
+    /// Visits the conversations that were written after a commit, as of the last refresh. One that is erased during
+    /// the scan may be left out.
     pub fn scan(&self, since: Commit, visit: Visit<'_>) -> Result<()> {
         let conversations = self.index().tips_since(since);
         for entries in conversations {

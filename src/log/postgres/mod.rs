@@ -180,15 +180,12 @@ impl Log for Postgres {
         read::lines(&self.database, conversation, first, last)
     }
 
-    fn scan(&self, since: Commit, visit: Visit<'_>) -> Result<()> {
+    fn scan(&self, visit: Visit<'_>) -> Result<()> {
         const PAGE_ROWS: usize = 4096;
-        const PAGE: &str =
-            "select {tip} from $.conversations c where id > $1 and commit >= $3 order by id limit $2";
-        let first_commit = if since == Commit::default() { 0 } else { bigint(since.0 + 1) };
+        const PAGE: &str = "select {tip} from $.conversations c where id > $1 order by id limit $2";
         let mut after = String::new();
         loop {
-            let page =
-                self.query(Effort::Small, PAGE, &[&after, &bigint(PAGE_ROWS as u64), &first_commit])?;
+            let page = self.query(Effort::Small, PAGE, &[&after, &bigint(PAGE_ROWS as u64)])?;
             for row in &page {
                 visit(self.tip_of(row))?;
             }

@@ -3,7 +3,7 @@
 use super::audit::Problem;
 use crate::error::{Error, Result};
 use crate::event::ConversationId;
-use crate::log::{Commit, History};
+use crate::log::History;
 use crate::projection::{Summary, Totals};
 use crate::store::engine::Engine;
 use crate::store::handle::Store;
@@ -60,7 +60,7 @@ impl Store {
 
 /// Visits the conversations that have events, and reports the progress.
 fn each_history(engine: &Engine, mut visit: impl FnMut(History) -> Result<()>) -> Result<()> {
-    let mut tips = engine.log.tips(Commit::default())?;
+    let mut tips = engine.log.tips()?;
     tips.retain(|(_, tip)| tip.is_live());
     let total_bytes = tips.iter().map(|(_, tip)| tip.line_bytes).sum();
     let mut done_bytes = 0;

@@ -221,7 +221,7 @@ mod tests {
             store.conversation(name).unwrap().user("Hi").unwrap();
         }
         let views = store.engine().unwrap().views.clone();
-        let tips = views.log.tips(Commit::default()).unwrap();
+        let tips = views.log.tips().unwrap();
         store.erase(&["erased".parse().unwrap()], &Erasure::new()).unwrap();
 
         let candidates =

@@ -272,7 +272,7 @@ impl Table {
                 false_rows.push(seen.conversation);
             }
         }
-        for (conversation, tip) in views.log.tips(Commit::default())? {
+        for (conversation, tip) in views.log.tips()? {
             if tip.stamp.commit <= self.cursor() && !feed::covers(self.seen(&conversation)?, &tip) {
                 false_rows.push(conversation);
             }

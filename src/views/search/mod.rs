@@ -57,7 +57,7 @@ use super::feed::{self, Fault, Reading};
 use super::search_files;
 use crate::error::{Error, Result};
 use crate::event::ConversationId;
-use crate::log::{Commit, Progress};
+use crate::log::Progress;
 
 const VIEW: &str = "the search index";
 /// A search that keeps meeting other processes' commits gives up on the index after this many tries.
@@ -261,7 +261,7 @@ impl SearchIndex {
 
     fn false_entries_of(&self, generation: &Generation) -> Result<Vec<ConversationId>, Fault> {
         let mut false_entries = Vec::new();
-        let tips = self.views.log.tips(Commit::default())?;
+        let tips = self.views.log.tips()?;
         // This comes second, so that it has each conversation whose tip is newer than the index.
         let later = feed::since(&self.views, generation.header.moment.as_ref())?.changed;
         let later = HashSet::<_>::from_iter(later.into_iter().map(|it| it.conversation));
