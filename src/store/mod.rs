@@ -4,7 +4,7 @@
 //!
 //! | Module | Holds |
 //! |---|---|
-//! | `options`, `pending`, `mode`, `place` | How a store is opened, and how its calls answer |
+//! | `options`, `pending`, `mode`, `place`, `reading` | How a store is opened, and how its calls answer |
 //! | `engine/` | Committing, and the threads of an open store |
 //! | `conversation/` | Reading, editing, forking and following one conversation |
 //! | `handle`, `scoping` | The [`Store`], and narrowing it to a scope |
@@ -25,6 +25,8 @@ mod open;
 mod options;
 mod pending;
 mod place;
+#[cfg(feature = "tokio")]
+mod reading;
 mod record;
 mod remove;
 mod scoping;

@@ -20,6 +20,8 @@ use crate::error::Result;
 use crate::event::{ConversationId, Event, Record};
 use crate::store::handle::Store;
 use crate::store::mode::{Blocking, Mode};
+#[cfg(feature = "tokio")]
+use crate::store::reading::Reading;
 use crate::views::ResetReason;
 
 /// One item of [`Store::changes`]. It serializes, with `serde_json` only, as the command prints it.
@@ -77,7 +79,7 @@ pub struct Changes<T = Change, M: Mode = Blocking> {
     watch: Watch,
     follows: bool,
     #[cfg(feature = "tokio")]
-    reading: Option<tokio::task::JoinHandle<Result<Fetched<T>>>>,
+    reading: Option<Reading<Fetched<T>>>,
     mode: PhantomData<M>,
 }
 
@@ -203,27 +205,21 @@ impl<T: Send + Unpin + 'static> futures_core::Stream for Changes<T, crate::store
         context: &mut std::task::Context<'_>,
     ) -> std::task::Poll<Option<Result<T>>> {
         use std::task::{Poll, ready};
-        /// However many streams lag, they take no more threads than this.
         static READERS: tokio::sync::Semaphore = tokio::sync::Semaphore::const_new(8);
-        let interrupted =
-            |error: tokio::task::JoinError| crate::Error::io("the runtime".as_ref(), error.into());
 
         let this = self.get_mut();
         while this.fetched.is_empty() && !this.has_ended() {
             if let Some(reading) = &mut this.reading {
-                let fetched = ready!(std::pin::Pin::new(reading).poll(context));
+                let fetched = ready!(reading.poll(context));
                 this.reading = None;
-                this.take_in(fetched.unwrap_or_else(|error| Err(interrupted(error))))?;
+                this.take_in(fetched)?;
                 continue;
             }
             if this.is_caught_up {
                 ready!(this.watch.poll(context))?;
             }
             let (reader, make) = (this.reader.clone(), this.make);
-            this.reading = Some(tokio::spawn(async move {
-                let _permit = READERS.acquire().await;
-                tokio::task::spawn_blocking(move || reader.lock().fetch(make)).await.map_err(interrupted)?
-            }));
+            this.reading = Some(Reading::start(&READERS, move || reader.lock().fetch(make)));
         }
         Poll::Ready(this.fetched.pop_front().map(Ok))
     }

@@ -21,6 +21,8 @@ use crate::store::engine::Engine;
 use crate::store::engine::shared::Shared;
 use crate::store::engine::topics::{News, Topic};
 use crate::store::mode::{Blocking, Mode};
+#[cfg(feature = "tokio")]
+use crate::store::reading::Reading;
 
 /// How much a follower reads ahead of its caller.
 const READ_AHEAD_BYTES: usize = 64 << 10;
@@ -54,7 +56,7 @@ pub struct Follow<T = Record, M: Mode = Blocking> {
     fetched: VecDeque<Record>,
     project: Project<T>,
     #[cfg(feature = "tokio")]
-    reading: Option<tokio::task::JoinHandle<Result<Fetched>>>,
+    reading: Option<Reading<Fetched>>,
     mode: PhantomData<M>,
 }
 
@@ -301,9 +303,7 @@ impl<T: 'static> futures_core::Stream for Follow<T, crate::store::mode::Async> {
         context: &mut std::task::Context<'_>,
     ) -> std::task::Poll<Option<Result<T>>> {
         use std::task::{Poll, ready};
-        /// However many followers lag, they take no more threads than this.
         static READERS: tokio::sync::Semaphore = tokio::sync::Semaphore::const_new(8);
-        let interrupted = |error: tokio::task::JoinError| Error::io("the runtime".as_ref(), error.into());
 
         let this = self.get_mut();
         if let Some(item) = this.pop() {
@@ -315,9 +315,9 @@ impl<T: 'static> futures_core::Stream for Follow<T, crate::store::mode::Async> {
         let number = subscription.number;
         loop {
             if let Some(reading) = &mut this.reading {
-                let fetched = ready!(std::pin::Pin::new(reading).poll(context));
+                let fetched = ready!(reading.poll(context));
                 this.reading = None;
-                this.take_in(fetched.map_err(interrupted)?)?;
+                this.take_in(fetched)?;
             }
             let mut news = topic.news.lock();
             match this.step(&news) {
@@ -328,10 +328,7 @@ impl<T: 'static> futures_core::Stream for Follow<T, crate::store::mode::Async> {
                 }
                 NextMove::Read => {
                     let read = this.reader(log.clone(), &news);
-                    this.reading = Some(tokio::spawn(async move {
-                        let _permit = READERS.acquire().await;
-                        tokio::task::spawn_blocking(read).await.map_err(interrupted)?
-                    }));
+                    this.reading = Some(Reading::start(&READERS, read));
                 }
             }
         }
