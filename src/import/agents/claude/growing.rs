@@ -6,7 +6,8 @@ use std::cell::RefCell;
 use std::rc::Rc;
 
 use super::content::Transcript;
-use super::tree::{Branches, Tree};
+use super::tree::Tree;
+use super::tree::branches::Branches;
 use crate::error::Result;
 use crate::event::ConversationId;
 use crate::import::agents::lines::{Reread, Span};

@@ -1,6 +1,6 @@
 //! Claude Code's transcripts: `projects/FOLDER/SESSION.jsonl`, and `agent-ID.jsonl` for each subagent.
 //!
-//! `trees.rs` sorts the lines by agent, `tree.rs` follows their links and groups them into messages, and `content.rs`
+//! `trees.rs` sorts the lines by agent, `tree/` follows their links and groups them into messages, and `content.rs`
 //! reads those. `growing.rs` is for lines that come a few at a time.
 
 mod content;
@@ -18,7 +18,8 @@ use std::rc::Rc;
 use self::content::Transcript;
 pub(in crate::import) use self::growing::GrowingSession;
 pub(in crate::import) use self::replays::Replays;
-use self::tree::{Branches, Tree};
+use self::tree::Tree;
+use self::tree::branches::Branches;
 use self::trees::{Subagent, Trees};
 use super::lines::{Lines, Reread};
 use crate::error::{Error, Result};
