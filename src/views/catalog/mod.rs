@@ -106,6 +106,7 @@ impl Catalog {
         self.local.remove()
     }
 
+    /// One conversation's row, made from the log and not read from the catalog.
     #[cfg(feature = "cli")]
     pub fn make_row(&self, conversation: &ConversationId) -> Result<Option<Listing>> {
         use super::feed::Reading;

@@ -105,6 +105,7 @@ impl<'a> Sender<'a> {
         for need in needs {
             let floors =
                 self.plan.theirs.get(need.conversation).map(|it| (it.marks.floor, need.tip.marks.floor));
+            // Only where both stores still show this stretch. The last record is the closing one, so it is held back.
             if floors == Some((need.floor, need.floor)) {
                 self.send(need, need.tip.marks.redaction.previous())?;
             }
@@ -130,6 +131,7 @@ impl<'a> Sender<'a> {
             end.link
         };
 
+        // A fork's first lines go only to a copy whose parent has the very history that the fork starts from.
         let mut parent_end = None;
         if let Origin::Fork { parent, position } = &tip.origin
             && start.position == *position
@@ -146,6 +148,7 @@ impl<'a> Sender<'a> {
 
         let mut append = self.begin(need, &end, start);
         // An audit takes a masked line for damage unless its record is there too, so no commit should come between.
+        // A fork that still shows lines of its parent may show masked ones before it has any line of its own.
         let mut shows_masks = tip.base() > floor;
         while append.end().position < last {
             let lines = history.lines(append.end().position.next(), last)?;
@@ -161,6 +164,7 @@ impl<'a> Sender<'a> {
                 }
             }
             let reached = append.end();
+            // The chain was hashed anew. Where the source states a link too, they must agree, or damage would be copied.
             if [lines.end, tip.end].iter().any(|it| it.position == reached.position && *it != reached) {
                 let reason = format!("the lines up to position {} do not match their head", reached.position);
                 return Err(
