@@ -26,11 +26,10 @@ fn commands_edit_a_history() {
 
     ok("request-approval c c1", "");
     assert!(ok("calls c", "").contains("c1    2         refund  requested"));
-    assert!(!ok("--json calls c --runnable", "").contains("c1"));
-    assert_eq!(
-        Vec::from_iter(ok("--json calls c", "").lines().map(|line| json(line)["id"].clone())),
-        ["c1", "c2"]
-    );
+    let ids =
+        |arguments: &str| Vec::from_iter(ok(arguments, "").lines().map(|line| json(line)["id"].clone()));
+    assert_eq!(ids("--json calls c --runnable"), ["c2"]);
+    assert_eq!(ids("--json calls c"), ["c1", "c2"]);
     ok("approve c c1", "");
     run(dir.path(), "deny c c1", "").fails(1, "tool_call_decided");
     ok("answer c c1", "Refunded\n");
