@@ -48,6 +48,31 @@ impl<T> Monitor<T> {
         guard
     }
 
+    /// Locks the state once it meets a condition, or else when the time is up.
+    #[cfg(feature = "postgres")]
+    pub fn lock_within(
+        &self,
+        patience: std::time::Duration,
+        is_ready: impl Fn(&T) -> bool,
+    ) -> MutexGuard<'_, T> {
+        let deadline = Instant::now().checked_add(patience);
+        let mut guard = self.lock();
+        while !is_ready(&guard) && deadline.is_none_or(|deadline| Instant::now() < deadline) {
+            guard = self.wait(guard, deadline);
+        }
+        guard
+    }
+
+    /// Lets go of the lock, and wakes one who waits. It is for a change that only one can use.
+    #[cfg(feature = "postgres")]
+    pub fn notify_one(&self, guard: MutexGuard<'_, T>) {
+        let waiting = self.waiting.load(Ordering::Relaxed);
+        drop(guard);
+        if waiting > 0 {
+            self.changed.notify_one();
+        }
+    }
+
     /// Lets go of the lock, and wakes all who wait.
     pub fn notify(&self, guard: MutexGuard<'_, T>) {
         let waiting = self.waiting.load(Ordering::Relaxed);

@@ -1,5 +1,6 @@
 //! Group commit for the rivals, made like chatledger's own: a lone writer commits for itself, and what gathers
 //! meanwhile is left to a background thread, which wakes each writer.
+#![expect(clippy::disallowed_types, reason = "a benchmark does not fork")]
 
 use std::sync::Arc;
 use std::thread::{self, JoinHandle};

@@ -9,11 +9,12 @@ use std::sync::{Arc, Weak};
 use std::thread;
 use std::time::Duration;
 
-use parking_lot::{Condvar, Mutex};
+use parking_lot::Mutex;
 
 use super::database::{Database, Effort};
 use crate::event::{ConversationId, Position};
 use crate::log::Append;
+use crate::monitor::Monitor;
 
 const NOTIFY: &str = "select count(pg_notify($1, payload)) from unnest($2::text[]) payload";
 /// The first commit after a lull is announced at once. Those that follow within this time are announced together.
@@ -26,8 +27,7 @@ pub(super) struct Announcer {
     pub channel: String,
     /// The thread must not keep the connections of a closed store open.
     database: Weak<Database>,
-    state: Mutex<State>,
-    has_news: Condvar,
+    state: Monitor<State>,
     /// Is held while news is on its way.
     sending: Mutex<()>,
 }
@@ -43,8 +43,7 @@ impl Announcer {
         Arc::new(Self {
             channel,
             database: Arc::downgrade(database),
-            state: Mutex::default(),
-            has_news: Condvar::new(),
+            state: Monitor::default(),
             sending: Mutex::default(),
         })
     }
@@ -55,7 +54,7 @@ impl Announcer {
             state.unsent.insert(append.conversation.clone(), append.end().position);
         }
         if state.has_thread {
-            self.has_news.notify_one();
+            self.state.notify(state);
         } else {
             let announcer = self.clone();
             let thread = thread::Builder::new().name("chatledger-announce".into());
@@ -67,8 +66,7 @@ impl Announcer {
         loop {
             self.send();
             thread::sleep(PAUSE);
-            let mut state = self.state.lock();
-            self.has_news.wait_while_for(&mut state, |state| state.unsent.is_empty(), LONGEST_IDLE);
+            let mut state = self.state.lock_within(LONGEST_IDLE, |state| !state.unsent.is_empty());
             if state.unsent.is_empty() {
                 state.has_thread = false;
                 return;

@@ -12,12 +12,11 @@ use std::sync::{Arc, Weak};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
-use parking_lot::{Condvar, Mutex};
-
 use super::database::{Database, Effort};
 use super::pack::{self, Survey};
 use crate::error::{Error, Result};
 use crate::log::{Wait, Warn};
+use crate::monitor::Monitor;
 
 const INTERVAL: Duration = Duration::from_secs(10);
 const LEAST_BYTES_BETWEEN_ROUNDS: u64 = 1 << 20;
@@ -28,8 +27,7 @@ pub(super) struct Packer {
     /// The thread must not keep the connections of a closed store open.
     database: Weak<Database>,
     warn: Warn,
-    state: Mutex<State>,
-    wake: Condvar,
+    state: Monitor<State>,
 }
 
 #[derive(Default)]
@@ -56,7 +54,7 @@ impl State {
 impl Packer {
     pub fn new(database: &Arc<Database>, warn: Warn) -> Arc<Self> {
         let database = Arc::downgrade(database);
-        Arc::new(Self { database, warn, state: Mutex::default(), wake: Condvar::new() })
+        Arc::new(Self { database, warn, state: Monitor::default() })
     }
 
     /// Is told of the loose lines of each commit.
@@ -69,14 +67,13 @@ impl Packer {
             let thread = thread::Builder::new().name("chatledger-packer".into());
             state.thread = thread.spawn(move || packer.make_rounds()).ok();
         } else if state.is_due() {
-            self.wake.notify_one();
+            self.state.notify(state);
         }
     }
 
     fn make_rounds(&self) {
         loop {
-            let mut state = self.state.lock();
-            self.wake.wait_while_for(&mut state, |state| !state.is_closing && !state.is_due(), INTERVAL);
+            let mut state = self.state.lock_within(INTERVAL, |state| state.is_closing || state.is_due());
             if state.is_closing {
                 return;
             }
@@ -132,8 +129,7 @@ impl Packer {
         let mut state = self.state.lock();
         let Some(thread) = state.thread.take() else { return };
         state.is_closing = true;
-        self.wake.notify_one();
-        drop(state);
+        self.state.notify(state);
         // Its panic has been reported.
         let _ = thread.join();
         self.attempt(pack::pack_first_ripe);

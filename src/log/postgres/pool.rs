@@ -4,9 +4,8 @@ use std::ops::Deref;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use parking_lot::{Condvar, Mutex};
-
 use super::connection::Connection;
+use crate::monitor::Monitor;
 
 const MOST_CONNECTIONS: usize = 8;
 /// One that was idle for longer is first checked for having been closed.
@@ -14,8 +13,7 @@ const LONGEST_TRUSTED: Duration = Duration::from_millis(20);
 
 #[derive(Default)]
 pub(super) struct Pool {
-    state: Mutex<State>,
-    returned: Condvar,
+    state: Monitor<State>,
 }
 
 #[derive(Default)]
@@ -39,8 +37,7 @@ impl Pool {
         patience: Duration,
         connect: impl FnOnce() -> Result<Connection, E>,
     ) -> Result<Option<Pooled>, E> {
-        let mut state = self.state.lock();
-        self.returned.wait_while_for(&mut state, |state| state.lent == MOST_CONNECTIONS, patience);
+        let mut state = self.state.lock_within(patience, |state| state.lent < MOST_CONNECTIONS);
         if state.lent == MOST_CONNECTIONS {
             return Ok(None);
         }
@@ -84,6 +81,6 @@ impl Drop for Pooled {
         let mut state = self.pool.state.lock();
         state.idle.extend(usable.map(|connection| (connection, Instant::now())));
         state.lent -= 1;
-        self.pool.returned.notify_one();
+        self.pool.state.notify_one(state);
     }
 }
