@@ -3,9 +3,10 @@
 use std::fs::OpenOptions;
 use std::io::{self, ErrorKind};
 use std::path::Path;
-use std::time::Duration;
+use std::thread;
+use std::time::{Duration, Instant};
 
-use rusqlite::{Connection, ErrorCode, OpenFlags, Transaction, TransactionBehavior, ffi};
+use rusqlite::{Connection, ErrorCode, OpenFlags, OptionalExtension, Transaction, TransactionBehavior, ffi};
 
 use super::Fault;
 use crate::Error;
@@ -85,17 +86,27 @@ impl TablesFile {
     /// Rewrites the file if rows were removed. `secure_delete` would not do: when SQLite moves a row to another page, it
     /// may leave a copy behind, which no later deletion reaches.
     pub fn scrub(&self) -> rusqlite::Result<()> {
-        let removals: i64 = self.0.query_row("select removals from chatledger_feed", [], |row| row.get(0))?;
-        if removals == 0 {
+        const UNSCRUBBED: &str = "select removals from chatledger_feed where removals > scrubbed";
+        let Some::<i64>(removals) = self.0.query_row(UNSCRUBBED, [], |row| row.get(0)).optional()? else {
             return Ok(());
-        }
+        };
         self.0.execute_batch("vacuum")?;
-        if self.0.query_row("pragma wal_checkpoint(truncate)", [], |row| row.get(0))? {
-            let reason = "a reader keeps removed text in the file".to_owned();
-            return Err(rusqlite::Error::SqliteFailure(ffi::Error::new(ffi::SQLITE_BUSY), Some(reason)));
-        }
+        self.empty_write_ahead_log()?;
         // What another process has removed meanwhile is still to be scrubbed.
-        self.0.execute("update chatledger_feed set removals = 0 where removals = ?", [removals]).map(drop)
+        self.0.execute("update chatledger_feed set scrubbed = max(scrubbed, ?)", [removals]).map(drop)
+    }
+
+    /// SQLite waits for readers and writers by itself, but gives up at once if another checkpoint is under way.
+    fn empty_write_ahead_log(&self) -> rusqlite::Result<()> {
+        let start = Instant::now();
+        while self.0.query_row("pragma wal_checkpoint(truncate)", [], |row| row.get(0))? {
+            if start.elapsed() >= PATIENCE {
+                let reason = "a reader keeps removed text in the file".to_owned();
+                return Err(rusqlite::Error::SqliteFailure(ffi::Error::new(ffi::SQLITE_BUSY), Some(reason)));
+            }
+            thread::sleep(Duration::from_millis(5));
+        }
+        Ok(())
     }
 }
 

@@ -85,13 +85,14 @@ select u.conversation_id, u.position, u.at, u.model, u.input, u.output, u.reason
     ) / 1e6) as cost
 from usage u left join prices p on p.model = u.model;
 
--- One row. Unless `removals` is 0, the file's unused bytes may still hold removed text.
+-- One row. While `scrubbed` is below `removals`, the file's unused bytes may still hold removed text.
 create table chatledger_feed (
     version  integer not null,
     cursor   text,
-    removals integer not null
+    removals integer not null,
+    scrubbed integer not null
 );
-insert into chatledger_feed values (1, null, 0);
+insert into chatledger_feed values (1, null, 0, 0);
 
 -- The positions of each conversation's first and last own records, and the state that counts its requests.
 create table chatledger_progress (
