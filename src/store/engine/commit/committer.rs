@@ -8,11 +8,12 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, MutexGuard};
 use std::thread::{self, JoinHandle, ThreadId};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use super::batch::{CommitBatch, FollowUp};
 use super::job::{Answers, Job};
 use super::recording::Recording;
+use super::relay::Reply;
 use super::turn::Turn;
 use crate::error::{Error, Result};
 use crate::monitor::Monitor;
@@ -20,6 +21,13 @@ use crate::store::engine::topics::Topics;
 use crate::store::engine::workers::{Threads, Workers};
 use crate::store::pending::Pending;
 use crate::views::{IndexCache, Views};
+
+/// Text that nobody waits for is committed no sooner than this after the last commit, unless another job takes it along.
+/// So a lone token is stored at once, and a burst takes a few syncs and not a hundred.
+const TEXT_PAUSE: Duration = Duration::from_millis(2);
+/// A caller that awaits each answer is back within this time, and waking a thread for it would take a third as long as
+/// the sync. So while callers do come back so soon, the background thread stays awake for them.
+const QUICK_RETURN: Duration = Duration::from_micros(150);
 
 /// Whether the thread that queues a job is going to block until it is answered.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -55,6 +63,9 @@ struct Queue {
     committing: Option<u64>,
     /// Whether a job has come, or has got further, since the last commit began.
     has_news: bool,
+    /// The same for jobs of text that nobody waits for.
+    has_text: bool,
+    last_commit_ended: Option<Instant>,
     /// When the first job that is backing off tries again.
     retry_at: Option<Instant>,
     thread: Option<JoinHandle<()>>,
@@ -69,8 +80,19 @@ type Locked<'a> = MutexGuard<'a, Queue>;
 
 impl Queue {
     fn has_work(&self) -> bool {
-        let is_due = self.has_news || self.retry_at.is_some_and(|at| at <= Instant::now());
-        self.committing.is_none() && !self.jobs.is_empty() && is_due
+        let is_due = || self.has_news || self.due_at().is_some_and(|at| at <= Instant::now());
+        self.committing.is_none() && !self.jobs.is_empty() && is_due()
+    }
+
+    /// When there will be work even if no news comes.
+    fn due_at(&self) -> Option<Instant> {
+        let text_at = || self.last_commit_ended.map_or_else(Instant::now, |ended| ended + TEXT_PAUSE);
+        self.retry_at.into_iter().chain(self.has_text.then(text_at)).min()
+    }
+
+    fn is_soon_after_a_commit(&self) -> bool {
+        self.committing.is_none()
+            && self.last_commit_ended.is_some_and(|ended| ended.elapsed() < QUICK_RETURN)
     }
 
     /// Puts a job last, or at its turn if this thread is in one.
@@ -85,9 +107,13 @@ impl Queue {
                 self.next_ticket - 1
             }
         };
+        job.is_waited_for = caller == Caller::Waits;
         let place = self.jobs.partition_point(|other| other.ticket <= job.ticket);
         self.jobs.insert(place, job);
-        self.has_news = true;
+    }
+
+    fn is_on_background_thread(&self) -> bool {
+        self.thread.as_ref().is_some_and(|thread| thread.thread().id() == thread::current().id())
     }
 
     fn oldest_ticket(&self) -> u64 {
@@ -142,7 +168,14 @@ impl Committer {
             let _ = self.indexes.preload(first.conversation());
         }
         let mut queue = self.queue.lock();
+        let may_pause = job.is_unawaited_text() && self.threads == Threads::Background;
         queue.insert(job, caller);
+        if !may_pause {
+            queue.has_news = true;
+        } else if std::mem::replace(&mut queue.has_text, true) {
+            // Whoever sees to the earlier text takes this along.
+            return;
+        }
         if caller == Caller::Waits && queue.has_work() {
             queue = self.commit(queue);
         }
@@ -170,6 +203,7 @@ impl Committer {
 
     /// Commits whenever there is work, until there are no jobs and `may_stop` says so.
     fn serve<'a>(self: &'a Arc<Self>, mut queue: Locked<'a>, may_stop: fn(&Queue) -> bool) -> Locked<'a> {
+        let mut callers_are_quick = false;
         loop {
             if queue.has_work() {
                 queue = self.commit(queue);
@@ -179,9 +213,14 @@ impl Committer {
                 }
             } else if queue.jobs.is_empty() && may_stop(&queue) {
                 return queue;
+            } else if callers_are_quick && queue.is_soon_after_a_commit() && queue.jobs.is_empty() {
+                drop(queue);
+                thread::yield_now();
+                queue = self.queue.lock();
             } else {
-                let deadline = queue.retry_at.filter(|_| queue.committing.is_none());
+                let deadline = queue.due_at().filter(|_| queue.committing.is_none());
                 queue = self.queue.wait(queue, deadline);
+                callers_are_quick = queue.has_news && queue.is_soon_after_a_commit();
             }
         }
     }
@@ -191,7 +230,9 @@ impl Committer {
         assert!(queue.committing.is_none(), "there is one committer at a time");
         queue.committing = Some(queue.oldest_ticket());
         queue.has_news = false;
+        queue.has_text = false;
         let mut jobs = std::mem::take(&mut queue.jobs);
+        let is_in_background = queue.is_on_background_thread();
         drop(queue);
 
         // A caller's waker may panic. The jobs that were not answered yet then fail, and the queue goes on.
@@ -212,11 +253,19 @@ impl Committer {
             }
         }
         self.report_lost_text(&jobs);
+        let replies = Vec::from_iter(jobs.iter_mut().filter_map(|job| job.unsent.take()));
+        // A caller that commits may have more to do before it looks at its own reply, so it relays none.
+        if is_in_background {
+            Reply::relay(replies)
+        } else {
+            replies.into_iter().for_each(Reply::send)
+        }
         jobs.retain(|job| !job.is_done());
 
         let mut queue = self.queue.lock();
         queue.committing = None;
-        queue.has_news |= committed.unwrap_or(false);
+        queue.last_commit_ended = Some(Instant::now());
+        queue.has_news |= committed.unwrap_or(false) && !jobs.is_empty();
         queue.retry_at = jobs.iter().filter_map(Job::retry_at).min();
         jobs.append(&mut queue.jobs);
         if !queue.lent_tickets.is_empty() {
@@ -289,7 +338,7 @@ impl Committer {
     pub fn flush(&self) -> Result<()> {
         let mut queue = self.queue.lock();
         // A waker may drop the last handle on the store, and the committer cannot wait for itself.
-        if queue.thread.as_ref().is_some_and(|thread| thread.thread().id() == thread::current().id()) {
+        if queue.is_on_background_thread() {
             return Ok(());
         }
         let ticket = queue.next_ticket;

@@ -12,6 +12,7 @@ use super::fence::{Basis, Fence};
 use super::inheritance::Inherited;
 use super::load::{Loaded, Precondition};
 use super::recording::{Recording, RecordingRole};
+use super::relay::{Answered, Reply};
 use super::repeat::Repeat;
 use super::submission::Submission;
 use super::turn::TurnTaker;
@@ -78,6 +79,10 @@ pub(in crate::store) struct Job {
     pub(super) turn_taker: Option<TurnTaker>,
     repeat: Repeat,
     reply: Option<Responder<Answered>>,
+    /// Whether its caller blocks until it is answered.
+    pub(super) is_waited_for: bool,
+    /// The answer to such a caller, which the committer sends with the others of its commit.
+    pub(super) unsent: Option<Reply>,
     stage: JobStage,
     /// Its place in the order of all jobs.
     pub(super) ticket: u64,
@@ -88,13 +93,6 @@ pub(in crate::store) struct Job {
     /// What its next event, a fork, inherits.
     pub(super) inherited: Option<Box<Inherited>>,
     conversations: OnceCell<HashSet<ConversationId>>,
-}
-
-/// What a caller gets back.
-struct Answered {
-    answers: Answers,
-    /// Freeing these is left to the caller's thread, which made them. The committer is what all others wait for.
-    _submissions: Vec<Submission>,
 }
 
 enum JobStage {
@@ -122,6 +120,8 @@ impl Job {
             turn_taker: None,
             repeat: Repeat::default(),
             reply: None,
+            is_waited_for: false,
+            unsent: None,
             stage: JobStage::Ready,
             ticket: 0,
             waiting_since: Instant::now(),
@@ -211,6 +211,10 @@ impl Job {
             let recorded = self.recording.iter().map(|recording| &recording.conversation);
             written.chain(parents).chain(recorded).cloned().collect()
         })
+    }
+
+    pub(super) fn is_unawaited_text(&self) -> bool {
+        self.role == RecordingRole::Text && self.reply.is_none()
     }
 
     pub(super) fn is_ready(&self) -> bool {
@@ -339,11 +343,15 @@ impl Job {
                 }
             }
         }
-        if let Some(reply) = self.reply.take() {
-            self.answers.clear();
-            let _submissions = std::mem::take(&mut self.submissions);
+        let Some(caller) = self.reply.take() else { return };
+        self.answers.clear();
+        match result {
+            Ok(answers) => {
+                let reply = Reply::new(caller, answers, std::mem::take(&mut self.submissions));
+                if self.is_waited_for { self.unsent = Some(reply) } else { reply.send() }
+            }
             // The caller may have dropped its end.
-            let _ = reply.send(result.map(|answers| Answered { answers, _submissions }));
+            Err(error) => drop(caller.send(Err(error))),
         }
     }
 

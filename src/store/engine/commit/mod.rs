@@ -22,7 +22,7 @@
 //! | File | Holds |
 //! |---|---|
 //! | `submission.rs`, `job.rs`, `recording.rs` | What a caller asks for |
-//! | `committer.rs` | The queue, and who commits when |
+//! | `committer.rs`, `relay.rs` | The queue, who commits when, and who wakes the callers |
 //! | `plan.rs`, `load.rs`, `inheritance.rs` | What becomes of each job in the next commit, and the work that some must wait for |
 //! | `staged.rs`, `carry_over.rs` | Judging one conversation's events, in a way that can be taken back |
 //! | `batch.rs`, `repeat.rs` | One commit, from plan to answers, and the next try if its outcome is unknown |
@@ -38,6 +38,7 @@ mod job;
 mod load;
 mod plan;
 mod recording;
+mod relay;
 mod repeat;
 mod staged;
 mod submission;
