@@ -19,6 +19,7 @@
 
 use std::collections::hash_map;
 use std::sync::Arc;
+use std::time::Duration;
 
 use foldhash::HashMap;
 
@@ -120,6 +121,14 @@ impl Active {
 
     pub fn last_commit(&self) -> Commit {
         self.commits.last().map_or(Commit::default(), |last| last.commit)
+    }
+
+    /// Whether all its commits came within a second.
+    pub fn was_filled_at_once(&self) -> bool {
+        let stamps = || self.entries.values().flat_map(|entry| &entry.blocks).map(|block| block.last_stamp);
+        let first = stamps().min_by_key(|stamp| stamp.commit);
+        let last = stamps().max_by_key(|stamp| stamp.commit);
+        first.zip(last).is_some_and(|(first, last)| first.age(last.recorded_at) < Duration::from_secs(1))
     }
 
     pub fn last_removal(&self) -> Commit {

@@ -3,6 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use super::active::Active;
 use super::index::Index;
 use super::manifest::{Manifest, SealedFile};
 use super::merge::{Merge, Source};
@@ -19,6 +20,8 @@ pub(super) const COMPACTED: u8 = u8::MAX;
 pub(super) struct Job {
     sealed: Range<usize>,
     pub active: usize,
+    /// Whether segments fill about as fast as they can be sealed, or faster.
+    pub is_of_a_bulk_load: bool,
     level: u8,
     /// Those segments, oldest first.
     inputs: Vec<Arc<Segment>>,
@@ -36,6 +39,7 @@ impl Job {
         let mut job = Self {
             sealed: sealed.clone(),
             active,
+            is_of_a_bulk_load: active > 1 || index.active[..active].iter().any(Active::was_filled_at_once),
             level,
             inputs: Vec::new(),
             sources: Vec::new(),

@@ -87,7 +87,7 @@ impl<'a> Maintenance<'a> {
         let nothing = Removal::default();
         let rewrite = Rewrite { join_below_bytes: TINY_BLOCK_BYTES, ..self.rewrite(&nothing) };
         while let Some(job) = self.next_job() {
-            let pace = if job.active > 1 { Pace::CatchingUp } else { Pace::Unhurried };
+            let pace = if job.is_of_a_bulk_load { Pace::CatchingUp } else { Pace::Unhurried };
             self.run(job, &Rewrite { pace, ..rewrite })?;
         }
         Ok(())
