@@ -151,6 +151,15 @@ pub fn call(store: &Store, name: &str, request: &str) -> Result<Response, ApiErr
     }
 }
 
+/// What [`call`] would give, if that is in memory and known to be current. It never waits, so an event loop may try
+/// it first, and spare the way to another thread and back.
+pub fn call_at_hand(store: &Store, name: &str, request: &str) -> Option<Response> {
+    if !matches!(name, "items" | "position" | "state") {
+        return None;
+    }
+    call(&store.at_hand()?, name, request).ok()
+}
+
 fn run<O: Operation>(store: &Store, request: &str) -> Result<Response, ApiError> {
     let request: O = serde_json::from_str(request).map_err(ApiError::bad_request)?;
     let output = request.run(store)?;

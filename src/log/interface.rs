@@ -58,6 +58,11 @@ pub(crate) trait Log: Send + Sync {
     /// A conversation's end, with all that any process was acknowledged before this call.
     fn tip(&self, conversation: &ConversationId) -> Result<Option<Tip>>;
 
+    /// The same, if it can be told with no wait for a lock, a disk or a server.
+    fn tip_at_hand(&self, _conversation: &ConversationId) -> Option<Tip> {
+        None
+    }
+
     /// Where the chains of many conversations end, in their order; the default for one that does not exist.
     fn ends(&self, conversations: &[&ConversationId]) -> Result<Vec<Link>> {
         conversations.iter().map(|id| Ok(self.tip(id)?.map(|tip| tip.end).unwrap_or_default())).collect()
@@ -206,7 +211,8 @@ impl dyn Log + '_ {
     }
 }
 
-/// Whether to wait for another process's maintenance, or to fail at once with [`Error::Busy`](crate::Error::Busy).
+/// Whether to wait for what is not at hand, such as another process's lock, or to fail at once with
+/// [`Error::Busy`](crate::Error::Busy).
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Wait {
     Yes,

@@ -16,6 +16,7 @@ use super::scoping::{Forbidden, relative_answers};
 use crate::error::Result;
 use crate::event::{ConversationId, Event, Position, Refusal};
 use crate::lifecycle::Receipt;
+use crate::log::Wait;
 use crate::scope::Scope;
 use crate::views::{Listing, Query};
 
@@ -38,12 +39,19 @@ use crate::views::{Listing, Query};
 pub struct Store {
     pub(super) shared: Shared,
     pub(crate) scope: Scope,
+    pub(super) wait: Wait,
 }
 
 impl Store {
     /// `opener` is called now, and again in each child process that uses the store.
     pub(super) fn start(opener: impl Fn() -> Result<Arc<Engine>> + Send + Sync + 'static) -> Result<Self> {
-        Ok(Self { shared: Shared::open(opener)?, scope: Scope::default() })
+        Ok(Self { shared: Shared::open(opener)?, scope: Scope::default(), wait: Wait::Yes })
+    }
+
+    /// A handle whose conversations give their position, items and state from memory, or else fail at once. No other
+    /// call heeds it. There is none in a child of `fork()` that has yet to open the store.
+    pub(crate) fn at_hand(&self) -> Option<Self> {
+        self.shared.is_open().then(|| Self { wait: Wait::No, ..self.clone() })
     }
 
     /// Waits for queued writes and background work, and leaves the store quick to open.
@@ -80,7 +88,9 @@ impl Store {
     /// # Errors
     /// A refusal, unless the ID is a valid [`ConversationId`].
     pub fn conversation(&self, id: impl AsRef<str>) -> Result<Conversation> {
-        Conversation::new(self.shared.clone(), self.scope.clone(), id.as_ref().parse()?)
+        let mut chat = Conversation::new(self.shared.clone(), self.scope.clone(), id.as_ref().parse()?)?;
+        chat.wait = self.wait;
+        Ok(chat)
     }
 
     /// A handle on the conversation that an event names, by its whole ID.

@@ -27,7 +27,7 @@ impl Store {
     /// # Errors
     /// A refusal if there is no segment, or one is empty, `.` or `..`, or has a `/` or a control character.
     pub fn scope(&self, segments: impl IntoIterator<Item = impl AsRef<str>>) -> Result<Self> {
-        Ok(Self { scope: self.scope.narrowed(segments)?, shared: self.shared.clone() })
+        Ok(Self { scope: self.scope.narrowed(segments)?, ..self.clone() })
     }
 
     /// What the whole IDs of its conversations begin with: `acme/ann/` in a scope, and else nothing.

@@ -199,8 +199,7 @@ impl Views {
         for dir in dirs {
             unless(ErrorKind::NotFound, self.fs.remove(&dir)).at(&dir)?;
         }
-        self.parts.clear();
-        self.snapshots.clear();
+        self.clear_caches();
         let all = self.checkpoints_dir();
         unless(ErrorKind::NotFound, self.fs.sync_dir(&all)).at(&all)?;
         self.fs.sync_dir(&self.dir).at(&self.dir)

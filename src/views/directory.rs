@@ -8,6 +8,7 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use xxhash_rust::xxh3::xxh3_128;
 
+use super::conversation::Tails;
 use super::snapshots::Snapshots;
 use crate::error::{At, Error, Result};
 use crate::event::ConversationId;
@@ -28,11 +29,19 @@ pub(crate) struct Views {
     /// Parts of the indexes' files that have passed their checks, by a hash of where they lie and what they hold.
     pub parts: Cache<u128, Arc<[u8]>>,
     pub snapshots: Snapshots,
+    pub tails: Tails,
     /// Root makes the directory and then gives it away. Files that another thread made in between would stay root's.
     pub creating: Mutex<()>,
 }
 
 impl Views {
+    /// Drops what is kept in memory for all conversations alike.
+    pub(super) fn clear_caches(&self) {
+        self.parts.clear();
+        self.snapshots.clear();
+        self.tails.clear();
+    }
+
     pub(super) fn checkpoints_dir(&self) -> PathBuf {
         self.dir.join("checkpoints")
     }

@@ -68,8 +68,7 @@ impl Purge {
             return Ok(());
         }
         self.due.iter().for_each(|conversation| indexes.forget(conversation));
-        views.parts.clear();
-        views.snapshots.clear();
+        views.clear_caches();
         // Whoever makes the directory from now on looks at the log afterwards, and so sees the removals.
         if unless(ErrorKind::NotFound, views.fs.revision(&views.dir)).at(&views.dir)?.is_none() {
             return Ok(());

@@ -110,6 +110,11 @@ impl Store {
         self.detached(py, request, |store, request| Ok(api::call(store, operation, request)?.json))
     }
 
+    /// It keeps the GIL, which would take longer to get back than the call takes.
+    fn call_at_hand(&self, operation: &str, request: &[u8]) -> Option<String> {
+        Some(api::call_at_hand(&self.handle().ok()?, operation, text(request).ok()?)?.json)
+    }
+
     fn take_warnings(&self) -> Vec<String> {
         self.whole.warnings.try_lock().map(|mut unread| std::mem::take(&mut *unread)).unwrap_or_default()
     }

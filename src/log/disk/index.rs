@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::active::Active;
+use super::active::{Active, Change};
 use super::directory::Revisions;
 use super::entry::Entry;
 use super::manifest::{Format, Manifest};
@@ -50,6 +50,17 @@ impl Index {
 
     pub fn revisions(&self) -> Option<Revisions> {
         self.loaded.as_ref().map(|loaded| loaded.revisions)
+    }
+
+    /// Whether the files, which have these revisions, hold nothing that it lacks.
+    pub fn is_current(&self, revisions: Revisions) -> Result<bool> {
+        if self.revisions() != Some(revisions) {
+            return Ok(false);
+        }
+        match self.open_segment() {
+            Some(open) => Ok(open.end.compare_with(&open.segment)? == Change::None),
+            None => Ok(true),
+        }
     }
 
     /// The segment that takes new frames.

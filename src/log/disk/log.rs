@@ -146,6 +146,10 @@ impl Log for Disk {
         self.reader().tip(conversation)
     }
 
+    fn tip_at_hand(&self, conversation: &ConversationId) -> Option<Tip> {
+        self.reader().tip_at_hand(conversation)
+    }
+
     fn ends(&self, conversations: &[&ConversationId]) -> Result<Vec<Link>> {
         self.reader().refresh()?;
         conversations

@@ -99,6 +99,15 @@ impl Reader {
         self.newest(conversation, Entry::tip)
     }
 
+    /// The present tip of a conversation that was written lately, if nothing is new. To see that, it looks at two names
+    /// and at the end of the open segment, which every read and commit keeps in the system's cache.
+    pub fn tip_at_hand(&self, conversation: &ConversationId) -> Option<Tip> {
+        let is_writing = self.is_writing.load(Ordering::Acquire);
+        let index = self.index.try_read()?;
+        let tip = index.active.iter().rev().find_map(|active| active.entries.get(conversation)?.tip())?;
+        (is_writing || index.is_current(self.dir.revisions().ok()?).ok()?).then_some(tip)
+    }
+
     /// The conversation that another was forked from, even if that one has been erased since.
     pub fn parent(&self, conversation: &ConversationId) -> Result<Option<ConversationId>> {
         Ok(self.newest(conversation, |entry| Some(entry.parent().cloned()))?.flatten())
@@ -239,14 +248,7 @@ impl Reader {
     }
 
     fn is_current(&self, revisions: Revisions) -> Result<bool> {
-        let index = self.index();
-        if index.revisions() != Some(revisions) {
-            return Ok(false);
-        }
-        match index.open_segment() {
-            Some(open) => Ok(open.end.compare_with(&open.segment)? == Change::None),
-            None => Ok(true),
-        }
+        self.index().is_current(revisions)
     }
 
     fn load_for_reading(&self, reach: Reach) -> Result<Load> {

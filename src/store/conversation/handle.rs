@@ -11,7 +11,7 @@ use crate::error::{Error, Result};
 use crate::event::{Body, ConversationId, Event, EventId, Meta, Position, ProviderMessage, Refusal, Uuid};
 use crate::json::Json;
 use crate::lifecycle::{self, Receipt};
-use crate::log::History;
+use crate::log::{History, Wait};
 use crate::message::Provider;
 use crate::projection::{Outline, Projection, Summary, Timeline};
 use crate::scope::Scope;
@@ -57,6 +57,8 @@ pub struct Conversation<M: Mode = Blocking> {
     pub(in crate::store) event_id: Option<EventId>,
     /// Who acts through the handle.
     pub(in crate::store) by: Option<String>,
+    /// See [`Store::at_hand`](crate::Store::at_hand).
+    pub(in crate::store) wait: Wait,
     mode: PhantomData<M>,
 }
 
@@ -71,6 +73,7 @@ impl<M: Mode> Conversation<M> {
             at: Position::MAX,
             event_id: None,
             by: None,
+            wait: Wait::Yes,
             mode: PhantomData,
         })
     }
@@ -80,8 +83,8 @@ impl<M: Mode> Conversation<M> {
     }
 
     pub(in crate::store) fn with_mode<N: Mode>(&self) -> Conversation<N> {
-        let Self { store, scope, id, whole_id, at, event_id, by, .. } = self.clone();
-        Conversation { store, scope, id, whole_id, at, event_id, by, mode: PhantomData }
+        let Self { store, scope, id, whole_id, at, event_id, by, wait, .. } = self.clone();
+        Conversation { store, scope, id, whole_id, at, event_id, by, wait, mode: PhantomData }
     }
 
     /// The position beyond which this handle reads nothing.
@@ -378,6 +381,11 @@ pub(in crate::store) fn or_nothing<T: Default>(answer: Result<T>) -> Result<T> {
     }
 }
 
+/// What a handle that may not wait gives in place of waiting.
+pub(super) fn not_at_hand() -> Error {
+    Error::Busy(String::new())
+}
+
 /// A conversation's history, and the last position of it that a handle sees.
 pub(in crate::store) struct Extent {
     pub history: History,
@@ -412,7 +420,12 @@ impl Conversation {
 
     /// The same for a reader that has come as far as `after`, to whom a later deletion's tombstone shows too.
     pub(in crate::store) fn evidence_after(&self, after: Position) -> Result<Extent> {
-        match History::open(&self.engine()?.log, &self.whole_id).map_err(self.own_error())? {
+        let (log, id) = (&self.engine()?.log, &self.whole_id);
+        let tip = match self.wait {
+            Wait::Yes => log.tip(id).map_err(self.own_error())?,
+            Wait::No => Some(log.tip_at_hand(id).ok_or_else(not_at_hand)?),
+        };
+        match tip.map(|tip| History::at_tip(log, id, tip)) {
             Some(history) if history.end() > history.floor().min(history.resume_after(after)) => {
                 Ok(self.extent(history))
             }

@@ -1,14 +1,14 @@
 //! The messages as they were given, and taking the last of them back.
 
-use std::collections::HashMap;
-
+use foldhash::HashMap;
 use serde::Serialize;
 
 use super::checked::Decided;
-use super::handle::{Conversation, or_nothing};
+use super::handle::{Conversation, not_at_hand, or_nothing};
 use crate::error::Result;
-use crate::event::{Body, Native, Pop, Position, ProviderMessage, Record};
+use crate::event::{Body, Native, Pop, Position, ProviderMessage};
 use crate::json::Json;
+use crate::log::Wait;
 use crate::projection::Message;
 use crate::store::mode::{Blocking, Mode};
 use crate::views::build;
@@ -110,13 +110,19 @@ impl<M: Mode> Conversation<M> {
 
 impl Conversation {
     fn read_items(&self, before: Position, count: usize) -> Result<Vec<Item>> {
-        let (page, mut history) = self.with_outline(|outline| outline.items(before, count))?;
-        let mut items = Vec::from_iter(build(page.never_given, &mut history)?.iter().map(Item::assembled));
+        let (page, mut reader) = self.choose(|index, parts, at| {
+            index.with_outline(parts, at, |outline| outline.items(before, count))
+        })?;
+        if self.wait == Wait::No && !page.never_given.ranges().is_empty() {
+            return Err(not_at_hand());
+        }
+        let assembled = build(page.never_given, &mut reader.history)?;
+        let mut items = Vec::from_iter(assembled.iter().map(Item::assembled));
         let places: HashMap<Position, Position> =
             page.given.iter().map(|item| (item.event, item.place)).collect();
         let mut events = Vec::from_iter(places.keys().copied());
         events.sort_unstable();
-        history.read_each(&events, |Record { position, event }| {
+        reader.read(&events, |position, event| {
             if let Body::Message(message) = event.body() {
                 items.push(Item::given(places[&position], message, event.is_redacted()));
             }

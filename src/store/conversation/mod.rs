@@ -6,10 +6,11 @@
 //! | Read | `transcript.rs`, `context.rs`, `items.rs`, `records.rs`, `pass.rs`, `follow.rs` |
 //! | Edit | `edit.rs`, `fork.rs` |
 //! | Keep calls and state | `calls.rs`, `state.rs` |
-//! | Remember what was read | `memo.rs` |
+//! | Remember what was read | `chosen.rs`, `memo.rs` |
 
 pub(super) mod calls;
 pub(super) mod checked;
+mod chosen;
 mod context;
 mod edit;
 pub(super) mod follow;

@@ -6,7 +6,7 @@ use serde::Serialize;
 
 use super::handle::{Conversation, or_nothing};
 use crate::error::Result;
-use crate::event::{Body, Position, Record};
+use crate::event::{Body, Position};
 use crate::json::Json;
 use crate::store::mode::{Blocking, Mode};
 use crate::views::{KeyRange, SetKey};
@@ -90,25 +90,22 @@ impl<M: Mode> State<M> {
 
 impl Conversation {
     pub(crate) fn state_entries(&self, range: &KeyRange, count: usize) -> Result<Vec<StateEntry>> {
-        let (keys, mut history) =
-            self.read_index(|index, views, last| index.last_keys(views, range, count, last))?;
+        let (keys, mut reader) = self.choose(|index, parts, at| index.last_keys(parts, range, count, at))?;
         // One event may have set many of the keys, and is parsed once.
         let mut by_event = BTreeMap::<Position, Vec<String>>::new();
         for SetKey { key, position } in keys {
             by_event.entry(position).or_default().push(key);
         }
         let mut entries = Vec::new();
-        history
-            .read_each(&Vec::from_iter(by_event.keys().copied()), |Record { position, event }| {
-                let Body::State(change) = event.body() else { return };
-                for key in &by_event[&position] {
-                    // It is missing only if a redaction has masked the key since the index was read.
-                    if let Some(Some(value)) = change.changes.get(key) {
-                        entries.push(StateEntry { key: key.clone(), value: value.clone(), position });
-                    }
+        reader.read(&Vec::from_iter(by_event.keys().copied()), |position, event| {
+            let Body::State(change) = event.body() else { return };
+            for key in &by_event[&position] {
+                // It is missing only if a redaction has masked the key since the index was read.
+                if let Some(Some(value)) = change.changes.get(key) {
+                    entries.push(StateEntry { key: key.clone(), value: value.clone(), position });
                 }
-            })
-            .map_err(self.own_error())?;
+            }
+        })?;
         entries.sort_by(|a, b| a.key.cmp(&b.key));
         Ok(entries)
     }

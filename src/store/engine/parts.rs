@@ -16,7 +16,7 @@ use crate::event::ConversationId;
 use crate::log::{Cache, Log, Wait};
 use crate::store::options::Options;
 use crate::store::remove::Janitor;
-use crate::views::{self, CatalogHome, IndexCache, Snapshots, StoreWideViews, Views};
+use crate::views::{self, CatalogHome, IndexCache, Snapshots, StoreWideViews, Tails, Views};
 
 type Memo = Arc<Mutex<Option<Box<dyn Any + Send>>>>;
 
@@ -50,6 +50,7 @@ impl Engine {
             // The log's caches and the indexes get a third each.
             parts: Cache::new(options.cache_bytes / 4),
             snapshots: Snapshots::new(options.cache_bytes / 12),
+            tails: Tails::new(options.cache_bytes / 3),
             creating: Mutex::default(),
         });
         let indexes = IndexCache::new(&views, options.cache_bytes / 3);

@@ -31,6 +31,11 @@ impl Shared {
         Ok(Self(Arc::new(OpenStore { engine: opener()?, opener, reopened: OnceLock::new() })))
     }
 
+    /// Whether this process has its engine already.
+    pub fn is_open(&self) -> bool {
+        !self.0.engine.is_inherited() || self.0.reopened.get().is_some_and(Self::is_open)
+    }
+
     /// The engine of this process. It can fail only in a child, which has to open the store first.
     pub fn engine(&self) -> Result<&Arc<Engine>> {
         let OpenStore { engine, opener, reopened } = &*self.0;

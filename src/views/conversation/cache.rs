@@ -11,10 +11,11 @@ use foldhash::{HashMap, HashSet};
 use quick_cache::{Lifecycle, OptionsBuilder, unsync};
 
 use super::index::{ConversationIndex, IndexError};
+use super::part::PartSource;
 use crate::error::Result;
 use crate::event::{ConversationId, Position};
 use crate::lifecycle::Rules;
-use crate::log::{ByBytes, History, Weighted};
+use crate::log::{ByBytes, History, Tip, Wait, Weighted};
 use crate::monitor::Monitor;
 use crate::views::directory::Views;
 
@@ -147,6 +148,19 @@ impl IndexCache {
             Ok(history)
         };
         self.read_with(conversation, catch_up, read)
+    }
+
+    /// Like [`read_live`](Self::read_live), but it gives up in place of any wait, and changes nothing then.
+    pub fn read_at_hand<T>(
+        self: &Arc<Self>,
+        conversation: &ConversationId,
+        read: impl FnOnce(&mut ConversationIndex, PartSource<'_>) -> Result<T, IndexError>,
+    ) -> Option<(T, History)> {
+        let log = &self.views.log;
+        let tip = log.tip_at_hand(conversation).filter(Tip::is_live)?;
+        let mut index = self.try_take(conversation).filter(|index| index.has_reached(&tip))?;
+        let answer = read(&mut index, PartSource { views: &self.views, wait: Wait::No }).ok()?;
+        Some((answer, History::at_tip(log, conversation, tip)))
     }
 
     fn read_with<T, H>(

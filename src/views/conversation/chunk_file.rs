@@ -23,12 +23,12 @@ use super::highest::HighestIds;
 use super::id_times::{IdClock, IdTime, IdTimes};
 use super::key_pages::KeyPage;
 use super::message_pages::MessageParts;
-use super::part::{FilePart, LostChunk, compress, decompress};
+use super::part::{FilePart, LostChunk, PartSource, compress, decompress};
 use super::span::FamilySpan;
 use crate::event::{ConversationId, Event, Position};
 use crate::fs::Open;
 use crate::lifecycle::Rules;
-use crate::log::{Link, bytes};
+use crate::log::{Link, Wait, bytes};
 use crate::masking::MaskedLines;
 use crate::projection::{OpenMessages, Overview};
 use crate::views::directory::Views;
@@ -172,7 +172,7 @@ impl ChunkFile {
             last.end,
             &merged,
             &state,
-            &last.overview(views)?,
+            &last.overview(views.into())?,
             &last.open_messages(views)?,
         ))
     }
@@ -207,9 +207,13 @@ impl ChunkFile {
         }
     }
 
-    pub fn read_cached(&self, views: &Views, part: FilePart) -> Result<Arc<[u8]>, LostChunk> {
+    pub fn read_cached(&self, source: PartSource<'_>, part: FilePart) -> Result<Arc<[u8]>, LostChunk> {
+        let PartSource { views, wait } = source;
         let key = xxh3_128(&bytes::encode(&(self.after, self.end, part)));
-        views.parts.get_or(key, || Ok((self.read(views, part)?.into(), part.len as usize + 128)))
+        views.parts.get_or(key, || match wait {
+            Wait::Yes => Ok((self.read(views, part)?.into(), part.len as usize + 128)),
+            Wait::No => Err(LostChunk),
+        })
     }
 
     pub fn state(&self, views: &Views) -> Result<AppendState, LostChunk> {
@@ -224,9 +228,9 @@ impl ChunkFile {
     pub fn find(&self, views: &Views, id: IdHash) -> Result<Vec<Position>, LostChunk> {
         let packing = Packing::for_len(self.len());
         let number = packing.pack(IdEntry { id, offset: 0 }) >> ENTRY_BITS;
-        let table = self.read_cached(views, self.table)?;
+        let table = self.read_cached(views.into(), self.table)?;
         let part = table.as_chunks().0.get(number as usize).ok_or(LostChunk)?;
-        let page = self.read_cached(views, FilePart::from_bytes(part))?;
+        let page = self.read_cached(views.into(), FilePart::from_bytes(part))?;
 
         let entries = page.as_chunks().0;
         let first = entries.partition_point(|bytes| packing.unpack(number, bytes).id < id);
@@ -240,7 +244,7 @@ impl ChunkFile {
         views: &Views,
         time: IdTime,
     ) -> Result<Option<RangeInclusive<Position>>, LostChunk> {
-        let times = self.read_cached(views, self.times)?;
+        let times = self.read_cached(views.into(), self.times)?;
         Ok(IdTimes::find(&times, self.after.next()..=self.end.position, time))
     }
 

@@ -2,6 +2,7 @@
 
 use std::io::ErrorKind;
 use std::ops::RangeInclusive;
+use std::sync::{Arc, Weak};
 
 use memchr::memchr;
 use memchr::memmem::Finder;
@@ -12,8 +13,9 @@ use super::highest::HighestIds;
 use super::id_times::IdTime;
 use super::keys::{KeyRange, SetKey};
 use super::messages;
-use super::part::LostChunk;
+use super::part::{LostChunk, PartSource};
 use super::span::FamilySpans;
+use super::tail::Tail;
 use crate::error::{At, Error, Result};
 use crate::event::{ConversationId, Event, EventId, Position, Record};
 use crate::fs::unless;
@@ -69,6 +71,8 @@ pub(crate) struct ConversationIndex {
     /// The size of the lines since the last try at a checkpoint.
     unsaved_bytes: u64,
     trust: Trust,
+    /// It leads nowhere until a read has kept an event there, so appending alone pays nothing for it.
+    tail: Weak<Tail>,
 }
 
 /// How much of `views/` an index uses. Each lost chunk takes it one step down, so that a read ends with an answer.
@@ -99,6 +103,7 @@ impl ConversationIndex {
             newest: Chunk::default(),
             unsaved_bytes: 0,
             trust: Trust::Everything,
+            tail: Weak::new(),
         }
     }
 
@@ -256,7 +261,8 @@ impl ConversationIndex {
         }
         let bytes = self.weight(usize::MAX) - self.unwritten_bytes() + new_bytes;
         // Whoever goes on from the copy has not replayed these lines, and need not write a checkpoint for them.
-        let snapshot = Restored { at: self.end, state: Self { unsaved_bytes: 0, ..self.clone() } };
+        let state = Self { unsaved_bytes: 0, tail: Weak::new(), ..self.clone() };
+        let snapshot = Restored { at: self.end, state };
         views.snapshots.put(VIEW, &history.owner(position)?.conversation, snapshot, bytes);
         Ok(())
     }
@@ -307,6 +313,24 @@ impl ConversationIndex {
         self.state.note(self.newest.last().next(), event);
         self.newest.push(IdHash::of(views.log.id(), event.id()), &mut self.state.id_clock, event);
         self.unsaved_bytes += event.as_json().len() as u64;
+        if let Some(tail) = self.tail.upgrade() {
+            views.tails.keep(&tail, self.newest.last(), event);
+        }
+    }
+
+    /// There is none during a redaction, whose lines change with nothing in the tip to show it.
+    pub fn tail(&mut self) -> Option<Arc<Tail>> {
+        if self.marks.is_redacting {
+            return None;
+        }
+        let tail = self.tail.upgrade().unwrap_or_else(|| Tail::new(&self.conversation));
+        self.tail = Arc::downgrade(&tail);
+        Some(tail)
+    }
+
+    /// Whether it has taken in all that the log has.
+    pub(super) fn has_reached(&self, tip: &Tip) -> bool {
+        self.is_loaded && (self.end, &self.origin, self.marks) == (tip.end, &tip.origin, tip.marks)
     }
 
     fn reach(&mut self, tip: &Tip) {
@@ -374,14 +398,14 @@ impl ConversationIndex {
     /// The last `count` keys of a range that had a value at position `at`.
     pub fn last_keys(
         &self,
-        views: &Views,
+        source: PartSource<'_>,
         range: &KeyRange,
         count: usize,
         at: Position,
     ) -> Result<Vec<SetKey>, IndexError> {
         let mut readers = Vec::new();
         for file in self.files.iter().filter(|file| file.after < at) {
-            readers.push(file.key_reader(views)?);
+            readers.push(file.key_reader(source)?);
         }
         range.last(count, at, |bound| {
             let mut last = self.newest.parts.keys.last_before(bound);
@@ -394,13 +418,13 @@ impl ConversationIndex {
 
     /// Offers outlines of ever more of the conversation up to position `at`, until `choose` has an answer, as it
     /// must for a whole one.
-    pub fn with_outline<T>(
+    pub fn with_outline<'a, T>(
         &self,
-        views: &Views,
+        source: impl Into<PartSource<'a>>,
         at: Position,
         choose: impl FnMut(&Outline) -> Option<T>,
     ) -> Result<T, IndexError> {
-        Ok(messages::with_outline(views, &self.files, &self.newest.parts.ops, at, choose)?)
+        Ok(messages::with_outline(source.into(), &self.files, &self.newest.parts.ops, at, choose)?)
     }
 
     /// The messages that have an open call at position `at`.

@@ -6,24 +6,24 @@ use foldhash::HashSet;
 
 use super::chunk_file::ChunkFile;
 use super::message_pages::{PAGE_NUMBER_MASK, PageRow, fingerprint};
-use super::part::{LostChunk, decompress};
+use super::part::{LostChunk, PartSource, decompress};
 use crate::event::{Key, Position};
-use crate::log::bytes;
+use crate::log::{Wait, bytes};
 use crate::projection::{MessageOps, OpenMessages, Outline, Overview};
 use crate::views::directory::Views;
 
 impl ChunkFile {
-    pub fn overview(&self, views: &Views) -> Result<Overview, LostChunk> {
-        bytes::decode(&self.read_cached(views, self.messages.overview)?).ok_or(LostChunk)
+    pub fn overview(&self, source: PartSource<'_>) -> Result<Overview, LostChunk> {
+        bytes::decode(&self.read_cached(source, self.messages.overview)?).ok_or(LostChunk)
     }
 
     pub fn open_messages(&self, views: &Views) -> Result<OpenMessages, LostChunk> {
-        bytes::decode(&self.read_cached(views, self.messages.open_messages)?).ok_or(LostChunk)
+        bytes::decode(&self.read_cached(views.into(), self.messages.open_messages)?).ok_or(LostChunk)
     }
 
-    fn op_pages(&self, views: &Views) -> Result<Vec<PageRow>, LostChunk> {
+    fn op_pages(&self, source: PartSource<'_>) -> Result<Vec<PageRow>, LostChunk> {
         Ok(self
-            .read_cached(views, self.messages.ops_table)?
+            .read_cached(source, self.messages.ops_table)?
             .as_chunks()
             .0
             .iter()
@@ -33,22 +33,22 @@ impl ChunkFile {
 
     pub fn ops(&self, views: &Views) -> Result<MessageOps, LostChunk> {
         let mut ops = MessageOps::default();
-        for row in self.op_pages(views)? {
+        for row in self.op_pages(views.into())? {
             ops.append(decompress(&self.read(views, row.page)?)?);
         }
         Ok(ops)
     }
 
     /// The number of the first page of ops that may introduce a key.
-    fn first_page_with(&self, views: &Views, key: Key) -> Result<Option<usize>, LostChunk> {
+    fn first_page_with(&self, source: PartSource<'_>, key: Key) -> Result<Option<usize>, LostChunk> {
         let wanted = fingerprint(key);
-        let table = self.read_cached(views, self.messages.keys_table)?;
+        let table = self.read_cached(source, self.messages.keys_table)?;
         let rows = table.as_chunks().0;
         let Some(row) = rows[..rows.partition_point(|row| PageRow::from_bytes(row).first <= wanted)].last()
         else {
             return Ok(None);
         };
-        let page = self.read_cached(views, PageRow::from_bytes(row).page)?;
+        let page = self.read_cached(source, PageRow::from_bytes(row).page)?;
         let entries = page.as_chunks().0;
         let found =
             entries.binary_search_by_key(&wanted, |entry| u64::from_le_bytes(*entry) & !PAGE_NUMBER_MASK);
@@ -57,18 +57,20 @@ impl ChunkFile {
 }
 
 const OPS_TRIED_FIRST: usize = if cfg!(test) { 4 } else { 96 };
+/// Going through more would itself be a wait.
+const MOST_OPS_AT_HAND: usize = 2048;
 
 /// Offers outlines of ever more of the ops up to position `at`, until `choose` has an answer, as it must for a whole
 /// one. `newest` are the ops that follow the files.
 pub(super) fn with_outline<T>(
-    views: &Views,
+    source: PartSource<'_>,
     files: &[ChunkFile],
     newest: &MessageOps,
     at: Position,
     mut choose: impl FnMut(&Outline) -> Option<T>,
 ) -> Result<T, LostChunk> {
     let overview = match files.iter().rfind(|file| file.end.position <= at) {
-        Some(file) => file.overview(views)?,
+        Some(file) => file.overview(source)?,
         None => Overview::default(),
     };
     let mut unread =
@@ -78,7 +80,7 @@ pub(super) fn with_outline<T>(
         let keys_in_memory = LazyCell::new(|| HashSet::from_iter(newest.keys_before(first)));
         // A false "yes", for a file that is lost, only makes the outline begin later.
         let introduced_earlier =
-            |key| keys_in_memory.contains(&key) || unread.may_introduce(views, key).unwrap_or(true);
+            |key| keys_in_memory.contains(&key) || unread.may_introduce(source, key).unwrap_or(true);
         if let Some(answer) =
             choose(&Outline::of([&tail], first.previous(), at, &overview, introduced_earlier))
         {
@@ -92,20 +94,23 @@ pub(super) fn with_outline<T>(
     let mut wanted_len = 1;
     loop {
         while len < wanted_len && !unread.files.is_empty() {
-            if let Some(row) = unread.pop(views)? {
+            if let Some(row) = unread.pop(source)? {
                 let page: MessageOps =
-                    decompress(&unread.files[unread.files.len() - 1].read(views, row.page)?)?;
+                    decompress(&unread.files[unread.files.len() - 1].read_cached(source, row.page)?)?;
                 len += page.len();
                 loaded.push(page);
                 after = Position::from(row.first).previous();
             }
+        }
+        if source.wait == Wait::No && len > MOST_OPS_AT_HAND {
+            return Err(LostChunk);
         }
         if unread.files.is_empty() {
             after = Position::ZERO;
         }
         let mut lost = None;
         let introduced_earlier =
-            |key| unread.may_introduce(views, key).map_err(|error| lost = Some(error)).unwrap_or(true);
+            |key| unread.may_introduce(source, key).map_err(|error| lost = Some(error)).unwrap_or(true);
         let outline =
             Outline::of(loaded.iter().rev().chain([newest]), after, at, &overview, introduced_earlier);
         if let Some(error) = lost {
@@ -130,11 +135,11 @@ struct Unread<'a> {
 
 impl Unread<'_> {
     /// Takes the newest page of the last file. If that has no more, it takes the file away.
-    fn pop(&mut self, views: &Views) -> Result<Option<PageRow>, LostChunk> {
+    fn pop(&mut self, source: PartSource<'_>) -> Result<Option<PageRow>, LostChunk> {
         let Some((file, earlier)) = self.files.split_last() else { return Ok(None) };
         let mut pages = match self.last_pages.take() {
             Some(pages) => pages,
-            None => file.op_pages(views)?.into_iter().filter(|row| row.first <= self.at.get()).collect(),
+            None => file.op_pages(source)?.into_iter().filter(|row| row.first <= self.at.get()).collect(),
         };
         let row = pages.pop();
         if row.is_some() {
@@ -145,10 +150,10 @@ impl Unread<'_> {
         Ok(row)
     }
 
-    fn may_introduce(&self, views: &Views, key: Key) -> Result<bool, LostChunk> {
+    fn may_introduce(&self, source: PartSource<'_>, key: Key) -> Result<bool, LostChunk> {
         let mut unread_pages = self.last_pages.as_ref().map_or(usize::MAX, Vec::len);
         for file in self.files.iter().rev() {
-            if file.first_page_with(views, key)?.is_some_and(|page| page < unread_pages) {
+            if file.first_page_with(source, key)?.is_some_and(|page| page < unread_pages) {
                 return Ok(true);
             }
             unread_pages = usize::MAX;

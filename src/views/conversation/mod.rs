@@ -33,10 +33,13 @@ mod message_pages;
 mod messages;
 mod part;
 mod span;
+mod tail;
 mod verify;
 
 pub(crate) use build::build;
 pub(crate) use cache::{IndexCache, IndexGuard};
 pub(crate) use index::{ConversationIndex, IndexError};
 pub(crate) use keys::{KeyRange, SetKey};
+pub(crate) use part::PartSource;
 pub(crate) use span::{FamilySpan, FamilySpans};
+pub(crate) use tail::{Tail, Tails};

@@ -2,10 +2,24 @@
 
 use bincode::{Decode, Encode};
 
-use crate::log::bytes;
+use crate::log::{Wait, bytes};
+use crate::views::directory::Views;
 
 /// A chunk's file is gone, or fails a checksum.
 pub(crate) struct LostChunk;
+
+/// Where a read gets parts from. If it may not wait, one that is not in memory is as good as lost.
+#[derive(Clone, Copy)]
+pub(crate) struct PartSource<'a> {
+    pub views: &'a Views,
+    pub wait: Wait,
+}
+
+impl<'a> From<&'a Views> for PartSource<'a> {
+    fn from(views: &'a Views) -> Self {
+        Self { views, wait: Wait::Yes }
+    }
+}
 
 /// Some bytes of a chunk's file.
 #[derive(Clone, Copy, Debug, PartialEq, Encode, Decode)]

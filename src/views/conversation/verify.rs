@@ -47,7 +47,7 @@ impl ConversationIndex {
             is_true &= file.times(views).ok().is_none_or(|times| times == replayed.times);
             is_true &= file.key_changes(views).ok().is_none_or(|keys| keys.iter().eq(replayed.keys.iter()));
             is_true &= file.ops(views).ok().is_none_or(|ops| ops == replayed.ops);
-            overviews.extend(file.overview(views).ok().zip(file.open_messages(views).ok()));
+            overviews.extend(file.overview(views.into()).ok().zip(file.open_messages(views).ok()));
             ops.append(replayed.ops);
             is_true &= file.state(views).ok().is_none_or(|stored| stored == state);
             if !is_true {

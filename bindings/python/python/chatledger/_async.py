@@ -13,7 +13,7 @@ from ._projection import Projection
 from ._recording import Recording, Stream
 from ._run import LiveReply, Run
 from ._store import Path, Store
-from ._threads import off_loop
+from ._threads import off_loop, read_soon
 from ._types import Change, Format, Object, Record, SyncReport, TablesReport
 
 P = ParamSpec("P")
@@ -28,6 +28,16 @@ def _awaited(
     @functools.wraps(method)
     async def call(self: Any, /, *args: P.args, **kwargs: P.kwargs) -> T:
         return await off_loop(lambda: method(self._blocking, *args, **kwargs), lengthy=lengthy)
+
+    return call
+
+
+def _read(method: Callable[Concatenate[Any, P], T]) -> Callable[Concatenate[Any, P], Coroutine[Any, Any, T]]:
+    """Like `_awaited`, for a method that may find its answer in memory."""
+
+    @functools.wraps(method)
+    async def call(self: Any, /, *args: P.args, **kwargs: P.kwargs) -> T:
+        return await read_soon(lambda: method(self._blocking, *args, **kwargs))
 
     return call
 
@@ -156,10 +166,10 @@ class AsyncConversation:
     custom = _awaited(Conversation.custom)
     cancel = _awaited(Conversation.cancel)
     recover = _awaited(Conversation.recover)
-    position = _awaited(Conversation.position)
+    position = _read(Conversation.position)
     context = _awaited(Conversation.context)
     transcript = _awaited(Conversation.transcript)
-    items = _awaited(Conversation.items)
+    items = _read(Conversation.items)
     describe = _awaited(Conversation.describe)
     timeline = _awaited(Conversation.timeline)
     explain = _awaited(Conversation.explain)
@@ -169,8 +179,8 @@ class AsyncConversation:
     replace = _awaited(Conversation.replace)
     summarize = _awaited(Conversation.summarize)
     delete = _awaited(Conversation.delete)
-    get_state = _awaited(Conversation.get_state)
-    state = _awaited(Conversation.state)
+    get_state = _read(Conversation.get_state)
+    state = _read(Conversation.state)
     set_state = _awaited(Conversation.set_state)
     anchor = _awaited(Conversation.anchor)
     prove = _awaited(Conversation.prove)

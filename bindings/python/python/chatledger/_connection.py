@@ -52,6 +52,10 @@ class Connection:
         return _threads.interruptibly(lambda: self.call(operation, **request))
 
     def send(self, operation: str, request: bytes) -> Any:
+        if _threads.is_on_loop.get():
+            if (answer := self.native.call_at_hand(operation, request)) is None:
+                raise _threads.NotAtHand
+            return _json.decode(answer)
         try:
             return _json.decode(self.native.call(operation, request))
         finally:

@@ -11,6 +11,7 @@ import queue
 import sys
 import threading
 from collections.abc import Callable
+from contextvars import ContextVar
 from typing import Generic, TypeVar
 
 T = TypeVar("T")
@@ -122,6 +123,35 @@ async def off_loop(work: Callable[[], T], *, lengthy: bool = False) -> T:
             await _outlast_cancellation(done)
         raise
     return job.result()
+
+
+class NotAtHand(BaseException):
+    """Ends a read that was tried on the event loop, since it would have to wait. No `except Exception` catches it."""
+
+
+# Whether the store's calls must answer from memory, or else raise `NotAtHand`.
+is_on_loop = ContextVar("is_on_loop", default=False)
+
+
+async def read_soon(read: Callable[[], T]) -> T:
+    """Like `off_loop`, for work that only reads from a store, and may be begun twice.
+
+    The way to another thread and back takes longer than a read from memory, so it is first tried on the loop.
+    """
+    try:
+        asyncio.get_running_loop()
+    except RuntimeError:
+        return await off_loop(read)
+    # A program that reads in a loop must not starve the other tasks.
+    await asyncio.sleep(0)
+    token = is_on_loop.set(True)
+    try:
+        return read()
+    except NotAtHand:
+        pass
+    finally:
+        is_on_loop.reset(token)
+    return await off_loop(read)
 
 
 async def _outlast_cancellation(done: asyncio.Event) -> None:

@@ -11,7 +11,7 @@ from .._async import AsyncStore
 from .._errors import Conflict
 from .._history import blocking, conversation_id, is_same_but_for_masks
 from .._store import Store
-from .._threads import off_loop
+from .._threads import off_loop, read_soon
 from .._types import Object
 from ._history import History
 from ._hooks import Hooks
@@ -56,7 +56,7 @@ class Session(SessionABC):
             limit = self.session_settings.limit
         if limit is not None and limit <= 0:
             return []
-        return cast("list[TResponseInputItem]", await off_loop(lambda: self._history.read(limit)))
+        return cast("list[TResponseInputItem]", await read_soon(lambda: self._history.read(limit)))
 
     async def add_items(self, items: list[TResponseInputItem]) -> None:
         """Adds all the items or none. They are durable on return."""
