@@ -111,6 +111,7 @@ const OPERATIONS: &[(&str, Run)] = &[
     ("list", run::<List>),
     ("log", run::<ReadLog>),
     ("note", run::<RecordFacts>),
+    ("pool", run::<graph::ReadPool>),
     ("pop", run::<PopItem>),
     ("position", run::<LastPosition>),
     ("prove", run::<Prove>),

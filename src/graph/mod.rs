@@ -14,20 +14,22 @@
 //!
 //! A parent that is not the latest checkpoint first hides what came after it.
 //!
-//! The framework's own messages are its adapter's business, which stores each once under a *number*. A list is its
-//! numbers, and the adapter is asked to describe only those that a comparison needs. The state's key `graph/shown` has
-//! the number for each item of the transcript. It is written behind the items, so whatever changes them later is somebody
-//! else's edit, which `edits.rs` carries into the list. `follow.rs` goes the other way.
+//! The framework's own messages are its adapter's business, which stores each once under a *number*; see `pools.rs`.
+//! A list is its numbers, and the adapter is asked to describe only those that a comparison needs. The state's key
+//! `graph/shown` has the number for each item of the transcript. It is written behind the items, so whatever changes them
+//! later is somebody else's edit, which `edits.rs` carries into the list. `follow.rs` goes the other way.
 //!
 //! Nothing here writes. The adapter stores the events with its checkpoint, if the conversation has not moved on.
 
 mod edits;
 mod follow;
 mod numbers;
+mod pools;
 
 pub(crate) use self::edits::Edited;
 pub(crate) use self::follow::{Change, Outcome};
 pub(crate) use self::numbers::Numbers;
+pub(crate) use self::pools::Pooled;
 use crate::error::Result;
 use crate::event::Position;
 use crate::json::Doc;

@@ -209,6 +209,7 @@ fn requests(operation: &str, files: &Path) -> Vec<Value> {
         "delete-at" => on_each(json!({"expect": 8})),
         "edit-list" => on_each(json!({"list": [[0, 2]]})),
         "follow-list" => on_each(json!({"change": {"parent": [[0, 1]], "list": []}})),
+        "pool" => on_each(json!({"pool": "", "numbers": [[0, 2]]})),
         "free-state" => on_each(json!({"prefix": "", "reason": "pruned"})),
         "show-claude-code" => on_each(json!({"prefix": "none"})),
         "Replay" => {
