@@ -701,7 +701,7 @@ paths:
       operationId: ticket
       tags: [Following]
       summary: Get a ticket, with which an `EventSource` opens a stream
-      description: It is good for nothing else, and has the scope of the token that asks for it.
+      description: It is good for nothing else, and has the scope of the token that asks for it. The server's token must have 32 characters or more.
       requestBody:
         content:
           application/json:

@@ -40,11 +40,15 @@ struct Served {
 
 impl Served {
     fn start() -> Self {
+        Self::with_token(KEY)
+    }
+
+    fn with_token(token: &str) -> Self {
         let dir = tempdir().unwrap();
         let [place, key, log] = ["store", "key", "access.jsonl"].map(|name| dir.path().join(name));
         let store = Store::open(&place).unwrap();
         add(&store, &[say("acme/ann/chat", "Mine"), say("acme/bob/chat", "Theirs")]);
-        fs::write(&key, KEY).unwrap();
+        fs::write(&key, token).unwrap();
         let options = format!("--token-file {} --access-log {}", key.display(), log.display());
         Self { server: Server::start(place, &options), store, dir }
     }
@@ -93,6 +97,20 @@ fn a_token_that_is_not_wholly_in_order_is_refused() {
     for token in [signed(&good), with("exp", json!(in_seconds(600) as f64 + 0.5)), with("exp", json!(1e18))] {
         assert_eq!(served.send(&token, &format!("GET {CHAT}/transcript"), "").json().1[0]["text"], "Mine");
     }
+}
+
+#[test]
+fn a_short_token_opens_the_server_and_signs_nothing() {
+    let short = &KEY[1..];
+    let served = Served::with_token(short);
+    assert_eq!(served.send(short, "GET /v1/conversations", "").json().0, 200);
+
+    let token = signed_by(Algorithm::HS256, short, &claims(&["read"]));
+    assert_eq!(served.send(&token, "GET /v1/conversations", "").problem(), (401, "unauthorized".into()));
+    assert_eq!(served.send(short, "POST /v1/tickets", "").problem(), (403, "forbidden".into()));
+    let ticket = signed_by(Algorithm::HS256, &format!("{short} tickets"), &json!({"exp": in_seconds(60)}));
+    let stream = served.server.send(&format!("GET /v1/changes?follow=false&ticket={ticket}"), &[], "");
+    assert_eq!(stream.problem(), (401, "unauthorized".into()));
 }
 
 /// The routes come from the description of the API, which another test holds against the router.

@@ -4,7 +4,7 @@
 //! the store only through that. The viewer's own files hold no data, so anybody may fetch them.
 
 use std::net::{IpAddr, SocketAddr};
-use std::sync::{Arc, Once};
+use std::sync::Arc;
 use std::time::Duration;
 
 use axum::Router;
@@ -22,7 +22,7 @@ use super::account::{OwnSockets, Peer};
 use super::assets;
 use super::error::{HttpError, HttpResult};
 use super::params::{conversation_in_path, in_query};
-use super::token::{Credential, Grant, STRONG_KEY_BYTES, ServerToken};
+use super::token::{Credential, Grant, ServerToken};
 
 const CONTENT_POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' data:; \
     connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'";
@@ -49,7 +49,6 @@ pub struct Guard {
     own_sockets: Option<OwnSockets>,
     origins: Vec<String>,
     read_only: bool,
-    weak_key_warning: Once,
 }
 
 impl Guard {
@@ -70,7 +69,7 @@ impl Guard {
         }
         let own_sockets = policy.token.is_none().then(OwnSockets::default);
         let AccessPolicy { origins, read_only, .. } = policy;
-        Ok(Self { token, own_sockets, origins, read_only, weak_key_warning: Once::new() })
+        Ok(Self { token, own_sockets, origins, read_only })
     }
 
     /// The token, if the server has made it.
@@ -119,13 +118,7 @@ impl Guard {
     /// A token that is sent decides, whoever sends it.
     async fn grant(&self, request: &Parts) -> HttpResult<Grant> {
         if let Some(bearer) = bearer_token(request) {
-            let grant = self.token.grant_of(bearer).map_err(HttpError::unauthorized)?;
-            if grant.credential == Credential::SignedToken && self.token.as_str().len() < STRONG_KEY_BYTES {
-                self.weak_key_warning.call_once(|| {
-                    tracing::warn!("the server's token signs others, and needs {STRONG_KEY_BYTES} random characters for that");
-                });
-            }
-            return Ok(grant);
+            return self.token.grant_of(bearer).map_err(HttpError::unauthorized);
         }
         if let Some(ticket) = in_query(request, "ticket") {
             let conversation = conversation_in_path(request);

@@ -11,6 +11,7 @@
 
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
+use axum::http::StatusCode;
 use chatledger::ConversationId;
 use chatledger::api::{ApiError, Right};
 use jsonwebtoken::errors::ErrorKind;
@@ -19,10 +20,16 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use subtle::ConstantTimeEq;
 
+use super::error::{HttpError, HttpResult};
+
 /// For how long a ticket opens its stream.
 const TICKET_SECONDS: u64 = 300;
-/// HS256 wants a key of 256 bits. Whoever has a signed token can try guesses of a shorter one offline.
-pub(super) const STRONG_KEY_BYTES: usize = 32;
+/// HS256 wants a key of 256 bits. Whoever has a signed token or a ticket could try guesses of a shorter one offline, so
+/// a shorter one signs nothing.
+const STRONG_KEY_BYTES: usize = 32;
+/// It reads the same whatever the server's token is, so a stranger does not learn that it is short.
+const NOT_SIGNED: &str =
+    "the token is not this server's, nor signed with it by HS256; signing takes one of 32 characters or more";
 
 /// How a caller was let in.
 #[derive(Clone, Copy, PartialEq, Eq, Serialize)]
@@ -123,9 +130,13 @@ impl ServerToken {
         &self.0
     }
 
+    fn signing_key(&self) -> Option<&str> {
+        (self.0.len() >= STRONG_KEY_BYTES).then_some(&self.0)
+    }
+
     /// No token has a space, so this is no other server's key either.
-    fn ticket_key(&self) -> String {
-        format!("{} tickets", self.0)
+    fn ticket_key(&self) -> Option<String> {
+        Some(format!("{} tickets", self.signing_key()?))
     }
 
     /// What a bearer token grants, or why it grants nothing.
@@ -133,7 +144,8 @@ impl ServerToken {
         if self.0.as_bytes().ct_eq(bearer.as_bytes()).into() {
             return Ok(Grant::everything(Credential::ServerToken));
         }
-        let Claims { exp, sub, chatledger: OwnClaim { scope, can } } = decode(bearer, &self.0)?;
+        let key = self.signing_key().ok_or(NOT_SIGNED)?;
+        let Claims { exp, sub, chatledger: OwnClaim { scope, can } } = decode(bearer, key)?;
         Ok(Grant {
             credential: Credential::SignedToken,
             scope: Some(scope),
@@ -144,20 +156,27 @@ impl ServerToken {
     }
 
     /// A ticket for the streams of a conversation, or with none for the feed.
-    pub fn ticket(&self, grant: &Grant, conversation: Option<ConversationId>) -> Result<Ticket, ApiError> {
+    pub fn ticket(&self, grant: &Grant, conversation: Option<ConversationId>) -> HttpResult<Ticket> {
+        let key = self.ticket_key().ok_or_else(|| {
+            let message =
+                format!("to sign tickets, the server needs a token of {STRONG_KEY_BYTES} characters or more");
+            HttpError::new(StatusCode::FORBIDDEN, "forbidden", message)
+        })?;
         let now = now().as_secs();
         let exp = (now + TICKET_SECONDS).min(grant.expires_at.unwrap_or(u64::MAX));
         let (scope, sub) = (grant.scope.clone(), grant.subject.clone());
         let claims = TicketClaims { exp, until: grant.expires_at, scope, sub, conversation };
-        let key = EncodingKey::from_secret(self.ticket_key().as_bytes());
+        let key = EncodingKey::from_secret(key.as_bytes());
         let ticket = jsonwebtoken::encode(&Header::new(Algorithm::HS256), &claims, &key);
         Ok(Ticket { ticket: ticket.map_err(ApiError::internal)?, expires_in: exp.saturating_sub(now) })
     }
 
     /// What a ticket grants on a stream of this conversation, or with none on the feed.
     pub fn grant_of_ticket(&self, ticket: &str, conversation: Option<&str>) -> Result<Grant, &'static str> {
-        let claims: TicketClaims = decode(ticket, &self.ticket_key())
-            .map_err(|_| "the ticket has expired, or is not this server's")?;
+        let claims: TicketClaims = self
+            .ticket_key()
+            .and_then(|key| decode(ticket, &key).ok())
+            .ok_or("the ticket has expired, or is not this server's")?;
         if claims.conversation.as_ref().map(ConversationId::as_str) != conversation {
             return Err("the ticket is for another stream");
         }
@@ -189,7 +208,7 @@ fn decode<T: DeserializeOwned>(token: &str, key: &str) -> Result<T, &'static str
             ErrorKind::ImmatureSignature => "the token is not valid yet",
             ErrorKind::MissingRequiredClaim(_) => "the token needs the claim `exp`",
             ErrorKind::InvalidAudience => "the token's `aud` is not `chatledger`",
-            _ => "the token is not this server's, nor signed with it by HS256",
+            _ => NOT_SIGNED,
         }),
     }
 }
