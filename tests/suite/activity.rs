@@ -108,3 +108,17 @@ fn a_call_that_awaits_approval_shows_in_the_status(site: &Site) {
     saved.hide("m").unwrap();
     assert!(waiting().is_empty());
 }
+
+#[test]
+fn a_time_of_opencodes_that_is_in_seconds_is_read_as_such() {
+    let time_of = |timestamp: serde_json::Value| {
+        let data = json!({"timestamp": timestamp, "sessionID": "ses_1"});
+        let event = json!({"id": "evt_1", "type": "session.next.revert.cleared", "data": data});
+        let line = json!({"kind": "session", "conversationId": "c", "event": event}).to_string();
+        Event::from_json(&line).unwrap().occurred_at().unwrap().millis()
+    };
+    assert_eq!(time_of(json!(1_772_357_400)), 1_772_357_400_000);
+    assert_eq!(time_of(json!(1_772_357_400.25)), 1_772_357_400_250);
+    assert_eq!(time_of(json!(1_772_357_400_250_i64)), 1_772_357_400_250);
+    assert_eq!(time_of(json!(5)), 5);
+}

@@ -5,6 +5,7 @@ mod fields;
 mod read;
 
 use std::borrow::Cow;
+use std::ops::Range;
 
 use time::OffsetDateTime;
 use time::format_description::well_known::Rfc3339;
@@ -18,6 +19,9 @@ use super::timestamp::Timestamp;
 use crate::json::{Invalid, Json, Node, Type};
 
 const PREFIX: &str = "session.next.";
+/// opencode counts in milliseconds, and a script that converts a history may count in seconds. These are the years 2001
+/// to 2286 in seconds. In milliseconds they would be early in 1970, and `expire` would take the conversation.
+const SECONDS: Range<f64> = 1e9..1e10;
 
 /// One of opencode's `session.next.*` events. It is stored as given, unknown keys included.
 ///
@@ -109,7 +113,10 @@ fn durable_sequence(durable: Node<'_>) -> Result<u64, Invalid> {
 
 fn instant(node: Node<'_>) -> Result<Timestamp, Invalid> {
     let millis = match node.as_str() {
-        None => node.read::<f64>().ok().map(|millis| millis as i64),
+        None => node
+            .read::<f64>()
+            .ok()
+            .map(|time| if SECONDS.contains(&time) { time * 1000.0 } else { time } as i64),
         Some(text) => Timestamp::parse(&*text).map(Timestamp::millis).or_else(|| {
             let nanos = OffsetDateTime::parse(&text, &Rfc3339).ok()?.unix_timestamp_nanos();
             i64::try_from(nanos.div_euclid(1_000_000)).ok()
