@@ -41,7 +41,7 @@ impl Context {
                 unreachable!("a window lacks nothing of a whole conversation")
             };
             let messages = window.slots().iter().filter_map(|slot| transcript.message(*slot)).collect();
-            Ok(Excerpt::<&Message> { window, messages })
+            Ok(Excerpt::<&Message> { window: window.masked_by(transcript.masked_by), messages })
         };
         let Ok(context) = fit::<_, Infallible>(options.into(), estimate_tokens, read);
         context

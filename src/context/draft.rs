@@ -179,6 +179,12 @@ pub(super) fn drafts<'a>(
     // The first message of a cut window was not the first that the model saw.
     let mut past_changed = if window.is_cut { Position::MAX } else { Position::ZERO };
     for (message, purpose) in window.arrange(messages) {
+        // A mask changes the message itself, so its own thinking no longer matches its signature either. A read that
+        // ends before the redaction's record has only what came before it.
+        if message.redacted {
+            let masked = if window.masked_by == Position::ZERO { Position::MAX } else { window.masked_by };
+            past_changed = past_changed.max(masked).max(message.position.plus(1));
+        }
         let first = drafts.len();
         match (&message.kind, purpose) {
             (MessageKind::Assistant(reply), Purpose::ProvidersSummary) => {

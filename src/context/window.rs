@@ -51,6 +51,9 @@ pub(crate) struct Window {
     pub(super) options: ContextOptions,
     /// Whether `last` left out something that the model was once told.
     pub(super) is_cut: bool,
+    /// The position of the last redaction's record, or of the fork's start if that is later. What was written after it
+    /// has seen every mask.
+    pub(super) masked_by: Position,
     /// The results that came among the messages that are sent.
     pub(super) results: Vec<ResultPlace>,
     pub(super) ended_runs: HashSet<RunId>,
@@ -200,6 +203,7 @@ impl Window {
             picks,
             options,
             is_cut,
+            masked_by: Position::ZERO,
             results: router.results[router.results.partition_point(|result| result.position < start)..]
                 .to_vec(),
             ended_runs: router.ended_runs.clone(),
@@ -212,6 +216,10 @@ impl Window {
             window.turn_starts = candidates.turn_starts();
         }
         Ok(window)
+    }
+
+    pub fn masked_by(self, position: Position) -> Self {
+        Self { masked_by: position, ..self }
     }
 
     /// The router's messages that it needs, oldest first.

@@ -12,7 +12,8 @@ on_both_logs!(
     a_secret_hidden_anywhere_is_found_in_no_decoded_byte_afterwards,
     a_retry_is_a_duplicate_and_a_delta_gives_up_its_id,
     anchors_hold_across_a_redaction_only_if_that_is_allowed,
-    a_later_fork_vouches_for_what_it_inherits
+    a_later_fork_vouches_for_what_it_inherits,
+    thinking_that_was_signed_before_a_mask_is_not_sent
 );
 
 /// Every piece of it is rare, and it has what JSON escapes.
@@ -210,6 +211,35 @@ fn a_later_fork_vouches_for_what_it_inherits(site: &Site) {
     chat.delete().and_then(|_| store.compact()).unwrap();
     assert_verifies(&store);
     assert_verifies(&restored(&exported(&store), &tempdir().unwrap()));
+}
+
+fn thinking_that_was_signed_before_a_mask_is_not_sent(site: &Site) {
+    let turn = |chat: &Conversation, thought: &str| {
+        chat.user("Go on").unwrap();
+        let thinking = json!({"type": "thinking", "thinking": thought, "signature": "c2lnbmVk"});
+        let reply = json!({"role": "assistant", "content": [thinking, {"type": "text", "text": "Done"}]});
+        chat.add(Provider::Anthropic, reply).unwrap();
+    };
+    let sent = |chat: &Conversation| {
+        let context = chat.context(Provider::Anthropic).unwrap();
+        assert_eq!(context, Context::of(&chat.replay().unwrap(), Provider::Anthropic));
+        let request = serde_json::to_value(context).unwrap();
+        let thoughts = request["messages"].as_array().unwrap().iter();
+        Vec::from_iter(thoughts.filter_map(|it| it["content"][0]["thinking"].as_str().map(str::to_owned)))
+    };
+    let store = site.open("a");
+    let chat = store.conversation("c").unwrap();
+    for thought in ["before", "with hunter2", "behind it"] {
+        turn(&chat, thought);
+    }
+    store.redact(&Redact::secrets(["hunter2"])).unwrap();
+    turn(&chat, "afterwards");
+    assert_eq!(sent(&chat), ["before", "afterwards"]);
+    assert_eq!(sent(&chat.at(6)), ["before"]);
+
+    let fork = chat.at(6).fork("fork").unwrap();
+    turn(&fork, "in the fork");
+    assert_eq!(sent(&fork), ["before", "in the fork"]);
 }
 
 #[test]

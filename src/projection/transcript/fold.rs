@@ -7,7 +7,7 @@ use super::dispatch::ParsedRecord;
 use super::message::Message;
 use crate::event::Record;
 #[cfg(feature = "search")]
-use crate::event::{Key, Position};
+use crate::event::{Body, Key, Position};
 use crate::projection::fold::Projection;
 use crate::projection::routing::{Effect, Op, Router, Slot};
 
@@ -27,6 +27,8 @@ use crate::projection::routing::{Effect, Op, Router, Slot};
 #[derive(Clone, Debug, Default)]
 pub struct Transcript {
     pub(crate) router: Router,
+    /// The position of the last `redacted` or `fork` event.
+    pub(crate) masked_by: Position,
     /// By slot.
     builders: Vec<Option<MessageBuilder>>,
 }
@@ -64,6 +66,9 @@ impl Transcript {
 
     #[inline]
     fn route(&mut self, record: &Record, mut reached: impl FnMut(Slot)) {
+        if matches!(record.event.body(), Body::Redacted(_) | Body::Fork(_)) {
+            self.masked_by = record.position;
+        }
         record.event.with_parsed_message(|parsed| {
             let parsed_record = ParsedRecord::new(record, parsed);
             Op::each(&record.event, parsed, |op| {

@@ -70,6 +70,8 @@ impl Conversation {
         })?;
         let mut messages = build(Selection::of_landmarks(window.landmarks()), &mut history)?;
         messages.extend(build(selection, &mut history)?);
+        let first_own = history.tip.base().plus(1);
+        let window = window.masked_by(history.tip.marks.redaction.max(first_own));
         Ok((Excerpt { window, messages }, history.end()))
     }
 }
