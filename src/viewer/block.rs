@@ -242,6 +242,9 @@ impl Fields {
                 files.push(self.file(&format!("{field}-file-{}", files.len()), file));
             }
         }
+        // A failed result is its own error, and is shown once.
+        let output =
+            Some(state.output_text()).filter(|text| state.error.as_deref() != Some(text)).unwrap_or_default();
         ShownTool {
             name: short(&call.name),
             status: state.status,
@@ -249,7 +252,7 @@ impl Fields {
             by: call.approval.as_ref().and_then(|approval| approval.by.as_deref()).map(short),
             reason: call.approval.as_ref().and_then(|approval| approval.reason.as_deref()).map(short),
             input: self.data(&format!("{field}-input"), input),
-            output: self.data(&format!("{field}-output"), state.output_text()),
+            output: self.data(&format!("{field}-output"), output),
             error: state.error.as_deref().map(|why| self.data(&format!("{field}-error"), why)),
             files,
         }

@@ -456,3 +456,14 @@ fn the_command_marks_the_words_and_the_route_gives_the_same_hits() {
     assert_eq!(server.ask("GET /v1/search?q=zurich&user=u-1", "").0, 400);
     assert_eq!(server.ask("GET /v1/search", "").0, 400);
 }
+
+#[test]
+fn a_failed_calls_error_is_in_its_snippet_once() {
+    let dir = tempdir().unwrap();
+    let store = Store::open(&dir).unwrap();
+    let chat = store.conversation("c").unwrap();
+    let call = json!({"type": "tool_use", "id": "1", "name": "find", "input": {}});
+    chat.add(Provider::Anthropic, json!({"role": "assistant", "content": [call]})).unwrap();
+    chat.call("1").answer_error("Walrus").unwrap();
+    assert_eq!(store.search(&Search::new("walrus")).unwrap()[0].snippet.matches("Walrus").count(), 1);
+}

@@ -26,7 +26,7 @@ use crate::projection::{Projection, Transcript};
 use crate::views::feed::Fault;
 
 /// Raise it when the fields, the words or the text of a message change. An index of another version is made again.
-const VERSION: u32 = 5;
+const VERSION: u32 = 6;
 const TOKENIZER: &str = "words";
 
 pub(super) const TEXT: Field = Field::from_field_id(0);

@@ -96,7 +96,8 @@ impl SearchText {
         for json in [&state.result, &state.structured].into_iter().flatten() {
             self.add_json(json);
         }
-        self.add(state.error.as_deref().unwrap_or_default());
+        // A failed result is its own error.
+        self.add(state.error.as_deref().filter(|error| *error != state.output_text()).unwrap_or_default());
     }
 
     fn add_json(&mut self, json: &Json) {
