@@ -111,6 +111,9 @@ export class Recording<Chunk> implements AsyncIterable<Chunk> {
     if (!isAsyncIterable(source)) {
       throw badRequest("`record` takes a stream of a provider's chunks; give a whole message to `add`");
     }
+    if (hasGivenChunks(source)) {
+      throw badRequest("this helper's first chunks are gone; give it to `record` before you await anything else");
+    }
     if ("controller" in source && source.controller instanceof AbortController) this.#controller = source.controller;
     // Anthropic's helper builds its whole message inside the first event.
     if ("on" in source && typeof source.on === "function") {
@@ -128,6 +131,11 @@ export class Recording<Chunk> implements AsyncIterable<Chunk> {
       this.#connection.release(recorder);
     }
   }
+}
+
+/** By what the SDKs' helpers show. That of Responses shows only its end, but its last chunk repeats the whole reply. */
+function hasGivenChunks(helper: object): boolean {
+  return ["ended", "currentMessage", "currentChatCompletionSnapshot"].some((sign) => Reflect.get(helper, sign));
 }
 
 function isAsyncIterable<Chunk>(stream: Stream<Chunk>): stream is AsyncIterable<Chunk> {

@@ -114,3 +114,19 @@ test("a run that is disposed of fails, and one that is left open can be recovere
   assert.deepEqual(await store.recover({ idleMs: 3_600_000 }), []);
   assert.deepEqual(await chat.recover(), [left.id]);
 });
+
+for (const [name, chunks, start] of SOURCES.filter(([name]) => name.endsWith("helper"))) {
+  test(`${name} is refused once its chunks have gone by`, async (t) => {
+    const { chat } = await newStore(t);
+    const helper = start(answering(chunks));
+    const whenMidway = { Anthropic: "text", Chat: "content" }[name.match(/\w+/)[0]];
+    const recordings = [];
+    if (whenMidway) helper.once(whenMidway, () => recordings.push(chat.record(helper)));
+    await helper.done();
+    recordings.push(chat.record(helper));
+
+    assert.equal(recordings.length, whenMidway ? 2 : 1);
+    for (const recording of recordings) await assert.rejects(collect(recording), /first chunks are gone/);
+    assert.deepEqual(await chat.transcript(), []);
+  });
+}
