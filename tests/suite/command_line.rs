@@ -71,7 +71,7 @@ fn import_fails_when_it_recognises_nothing_and_names_an_export_that_it_cannot_re
     let store = dir.path().join("store");
     let chats = dir.path().join("chats");
     fs::create_dir(&chats).unwrap();
-    run(&store, &format!("import {}", chats.display()), "").fails(1, "no history was recognised");
+    run(&store, &format!("import {}", chats.display()), "").fails(1, "no history was recognized");
 
     let export = chats.join("conversations.json");
     fs::write(&export, r#"[{"title": "Hi", "mapping": {}}]"#).unwrap();
@@ -229,12 +229,16 @@ fn an_anchor_survives_growth_and_a_copy_and_exposes_a_rewritten_history() {
 }
 
 #[test]
-fn the_help_of_each_command_has_an_example() {
+fn the_help_lists_each_command_in_a_group_and_each_has_an_example() {
     let help = run("none", "--help", "").ok();
-    let commands = help.lines().skip_while(|line| *line != "Commands:").skip(1);
-    let names = commands.map_while(|line| line.strip_prefix("  ")?.split(' ').next());
-    let names = Vec::from_iter(names.filter(|name| !["", "help"].contains(name)));
-    assert!(names.len() >= 20, "{names:?}");
+    let groups = help.split_once("Read:\n").unwrap().1.split_once("Options:").unwrap().0;
+    let names = Vec::from_iter(groups.lines().filter_map(|line| line.strip_prefix("  ")?.split(' ').next()));
+    // The completions come from clap's own list of the commands.
+    let script = run("none", "completions fish", "").ok();
+    let offered = script.lines().filter(|line| line.contains("_needs_command"));
+    let offered = offered.filter_map(|line| line.split_once(" -f -a \"")?.1.split('"').next());
+    assert_eq!(names, Vec::from_iter(offered.filter(|name| *name != "help")));
+    assert!(names.len() >= 40, "{names:?}");
     for name in names {
         let help = run("none", &format!("{name} --help"), "").ok();
         assert!(help.split_once("Examples:").is_some_and(|it| it.1.contains(name)), "{help}");

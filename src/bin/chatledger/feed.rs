@@ -5,7 +5,7 @@ use std::thread;
 use std::time::Duration;
 
 use chatledger::api::handles::ReadChanges;
-use chatledger::api::{self, Operation};
+use chatledger::api::{self, ApiError, Operation};
 use chatledger::{ConversationId, CursorFault, Error, Store, SyncReport};
 
 use crate::args::SyncArgs;
@@ -117,11 +117,21 @@ pub fn sync(store: &Store, args: SyncArgs, terminal: &mut Terminal) -> Outcome {
         named = Some(report.diverged);
         Ok(())
     };
+    // The usual advice is about this store's key, which has opened it already.
+    let explain = |error: ApiError| match error.code {
+        "key_required" => {
+            ExitStatus::Refused.because(format!("{error} (key_required); pass --dest-key-file"))
+        }
+        "wrong_key" => {
+            ExitStatus::Refused.because(format!("{error} (wrong_key); see --dest-key-file and --dest-plain"))
+        }
+        _ => error.into(),
+    };
     if follow {
-        let dest = request.open(store)?;
+        let dest = request.open(store).map_err(explain)?;
         return Err(keep_up(store, terminal, || store.sync(&dest), show)?);
     }
-    let report = request.run(store)?;
+    let report = request.run(store).map_err(explain)?;
     let diverged = report.diverged.len();
     show(report, terminal)?;
     match diverged {

@@ -50,7 +50,7 @@ pub fn import(args: ImportArgs, storage: &mut Storage, terminal: &mut Terminal) 
     } else if refused > 0 {
         Err(ExitStatus::Refused.silently())
     } else if report.files == 0 {
-        Err(ExitStatus::Refused.because("no history was recognised, so nothing was imported"))
+        Err(ExitStatus::Refused.because("no history was recognized, so nothing was imported"))
     } else {
         said
     }

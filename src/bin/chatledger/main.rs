@@ -29,7 +29,10 @@ use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser};
 
-use crate::args::{Args, Command};
+use crate::args::{
+    Args, AuditCommand, CallCommand, Command, CopyCommand, EditCommand, ReadCommand, RemoveCommand,
+    UpkeepCommand, WriteCommand,
+};
 use crate::failure::Outcome;
 use crate::storage::Storage;
 use crate::terminal::Terminal;
@@ -54,64 +57,84 @@ fn main() -> ExitCode {
 
 fn run(command: Command, storage: &mut Storage, terminal: &mut Terminal) -> Outcome {
     match command {
-        Command::Append(args) => append::append(args, storage, terminal),
-        Command::Import(args) => import::import(args, storage, terminal),
-        Command::Record { id, from } => record::record(storage, &id, from, terminal),
-        Command::Add(args) => record::add(storage, args, terminal),
-        Command::Cancel { to, by } => record::cancel(storage.open()?, to, by, terminal),
-        Command::List(args) => read::list(storage.open()?, args, terminal),
-        Command::Search(args) => search::search(storage.open()?, args, terminal),
-        Command::Show(args) => show::show(storage.open()?, &args, terminal),
-        Command::Timeline(view) => read::timeline(storage.open()?, view, terminal),
-        Command::Context(args) => read::context(storage.open()?, args, terminal),
-        Command::Log(args) => read::log(storage.open()?, args, terminal),
-        Command::Changes { after, follow } => feed::changes(storage.open()?, after, follow, terminal),
-        Command::Tables { file, follow } => feed::tables(storage.open()?, &file, follow, terminal),
-        Command::Sync(args) => feed::sync(storage.open()?, args, terminal),
-        Command::Export { set_aside: true, .. } => read::set_aside(storage.open()?, terminal),
-        Command::Export { chosen, .. } => read::export(storage.open()?, chosen, terminal),
-        Command::Explain { view, message_id } => read::explain(storage.open()?, view, message_id, terminal),
-        Command::Items(args) => edit::items(storage.open()?, args, terminal),
-        Command::Pop(to) => edit::pop(storage.open()?, to, terminal),
-        Command::Rewind { to, message_id } => edit::rewind(storage.open()?, to, message_id, terminal),
-        Command::Hide { to, message_id } => edit::hide(storage.open()?, to, message_id, terminal),
-        Command::Replace { to, message_id, from } => {
-            edit::replace(storage.open()?, to, message_id, from, terminal)
-        }
-        Command::Summarize(args) => edit::summarize(storage.open()?, args, terminal),
-        Command::Calls { view, runnable } => calls::list(storage.open()?, view, runnable, terminal),
-        Command::RequestApproval(call) => calls::request_approval(storage.open()?, call, terminal),
-        Command::Approve(args) => calls::approve(storage.open()?, args, terminal),
-        Command::Deny(args) => calls::deny(storage.open()?, args, terminal),
-        Command::Answer(args) => calls::answer(storage.open()?, args, terminal),
-        Command::State(args) => state::state(storage, args, terminal),
-        Command::Stats => read::stats(storage.open()?, terminal),
-        Command::Anchor(chosen) => audit::anchor(storage.open()?, chosen, terminal),
-        Command::Verify(args) => audit::verify(storage, args, terminal),
-        Command::Prove { id, message_ids, at } => {
-            audit::prove(storage.open()?, id, message_ids, at, terminal)
-        }
-        Command::Salvage { dir } => audit::salvage(storage, &dir, terminal),
-        Command::Fork { view, new_id } => upkeep::fork(storage.open()?, view, new_id, terminal),
-        Command::Recover { ids, idle } => upkeep::recover(storage.open()?, ids, idle, terminal),
-        Command::Rebuild => upkeep::rebuild(storage.open()?, terminal),
-        Command::Migrate => upkeep::migrate(storage.open_with(|it| it.migrate_any_size(true))?, terminal),
-        Command::Compact => upkeep::compact(storage.open()?, terminal),
-        Command::Rekey { new_key_file } => keys::rekey(storage.open()?, &new_key_file, terminal),
-        Command::Delete { chosen, by } => removal::delete(storage.open()?, chosen, by, terminal),
-        Command::Expire { older_than, labels, dry_run } => {
-            removal::expire(storage.open()?, older_than, labels, dry_run, terminal)
-        }
-        Command::Redact { ids, reason, by, dry_run } => {
-            removal::redact(storage.open()?, ids, reason, by, dry_run, terminal)
-        }
-        Command::Erase(args) => upkeep::erase(storage.open()?, args, terminal),
-        Command::Backup { dir } => upkeep::backup(storage.open()?, dir, terminal),
-        Command::Serve(args) => serve::serve(storage, args, terminal),
-        Command::Completions { shell } => {
-            let mut script = Vec::new();
-            clap_complete::generate(shell, &mut Args::command(), "chatledger", &mut script);
-            terminal.raw(String::from_utf8_lossy(&script).trim_end())
-        }
+        Command::Read(command) => match command {
+            ReadCommand::List(args) => read::list(storage.open()?, args, terminal),
+            ReadCommand::Search(args) => search::search(storage.open()?, args, terminal),
+            ReadCommand::Show(args) => show::show(storage.open()?, &args, terminal),
+            ReadCommand::Serve(args) => serve::serve(storage, args, terminal),
+            ReadCommand::Context(args) => read::context(storage.open()?, args, terminal),
+            ReadCommand::Items(args) => edit::items(storage.open()?, args, terminal),
+            ReadCommand::Timeline(view) => read::timeline(storage.open()?, view, terminal),
+            ReadCommand::Explain { view, message_id } => {
+                read::explain(storage.open()?, view, message_id, terminal)
+            }
+            ReadCommand::Log(args) => read::log(storage.open()?, args, terminal),
+        },
+        Command::Write(command) => match command {
+            WriteCommand::Import(args) => import::import(args, storage, terminal),
+            WriteCommand::Add(args) => record::add(storage, args, terminal),
+            WriteCommand::Record { id, from } => record::record(storage, &id, from, terminal),
+            WriteCommand::Append(args) => append::append(args, storage, terminal),
+            WriteCommand::Cancel { to, by } => record::cancel(storage.open()?, to, by, terminal),
+            WriteCommand::Recover { ids, idle } => upkeep::recover(storage.open()?, ids, idle, terminal),
+        },
+        Command::Edit(command) => match command {
+            EditCommand::Rewind { to, message_id } => edit::rewind(storage.open()?, to, message_id, terminal),
+            EditCommand::Hide { to, message_id } => edit::hide(storage.open()?, to, message_id, terminal),
+            EditCommand::Replace { to, message_id, from } => {
+                edit::replace(storage.open()?, to, message_id, from, terminal)
+            }
+            EditCommand::Pop(to) => edit::pop(storage.open()?, to, terminal),
+            EditCommand::Summarize(args) => edit::summarize(storage.open()?, args, terminal),
+            EditCommand::Fork { view, new_id } => upkeep::fork(storage.open()?, view, new_id, terminal),
+            EditCommand::State(args) => state::state(storage, args, terminal),
+        },
+        Command::Call(command) => match command {
+            CallCommand::Calls { view, runnable } => calls::list(storage.open()?, view, runnable, terminal),
+            CallCommand::RequestApproval(call) => calls::request_approval(storage.open()?, call, terminal),
+            CallCommand::Approve(args) => calls::approve(storage.open()?, args, terminal),
+            CallCommand::Deny(args) => calls::deny(storage.open()?, args, terminal),
+            CallCommand::Answer(args) => calls::answer(storage.open()?, args, terminal),
+        },
+        Command::Remove(command) => match command {
+            RemoveCommand::Delete { chosen, by } => removal::delete(storage.open()?, chosen, by, terminal),
+            RemoveCommand::Expire { older_than, labels, dry_run } => {
+                removal::expire(storage.open()?, older_than, labels, dry_run, terminal)
+            }
+            RemoveCommand::Erase(args) => upkeep::erase(storage.open()?, args, terminal),
+            RemoveCommand::Redact { ids, reason, by, dry_run } => {
+                removal::redact(storage.open()?, ids, reason, by, dry_run, terminal)
+            }
+        },
+        Command::Audit(command) => match command {
+            AuditCommand::Verify(args) => audit::verify(storage, args, terminal),
+            AuditCommand::Anchor(chosen) => audit::anchor(storage.open()?, chosen, terminal),
+            AuditCommand::Prove { id, message_ids, at } => {
+                audit::prove(storage.open()?, id, message_ids, at, terminal)
+            }
+        },
+        Command::Copy(command) => match command {
+            CopyCommand::Tables { file, follow } => feed::tables(storage.open()?, &file, follow, terminal),
+            CopyCommand::Sync(args) => feed::sync(storage.open()?, args, terminal),
+            CopyCommand::Changes { after, follow } => feed::changes(storage.open()?, after, follow, terminal),
+            CopyCommand::Export { set_aside: true, .. } => read::set_aside(storage.open()?, terminal),
+            CopyCommand::Export { chosen, .. } => read::export(storage.open()?, chosen, terminal),
+            CopyCommand::Backup { dir } => upkeep::backup(storage.open()?, dir, terminal),
+        },
+        Command::Upkeep(command) => match command {
+            UpkeepCommand::Stats => read::stats(storage.open()?, terminal),
+            UpkeepCommand::Compact => upkeep::compact(storage.open()?, terminal),
+            UpkeepCommand::Rebuild => upkeep::rebuild(storage.open()?, terminal),
+            UpkeepCommand::Migrate => {
+                upkeep::migrate(storage.open_with(|it| it.migrate_any_size(true))?, terminal)
+            }
+            UpkeepCommand::Rekey { new_key_file } => keys::rekey(storage.open()?, &new_key_file, terminal),
+            UpkeepCommand::Salvage { dir } => audit::salvage(storage, &dir, terminal),
+            UpkeepCommand::Completions { shell } => {
+                let mut script = Vec::new();
+                clap_complete::generate(shell, &mut Args::command(), "chatledger", &mut script);
+                terminal.raw(String::from_utf8_lossy(&script).trim_end())
+            }
+        },
     }
 }

@@ -150,6 +150,7 @@ impl Printer<'_> {
     }
 
     fn tool(&mut self, ToolUse { name, state, approval, .. }: &ToolUse) -> Outcome {
+        let decided_by = approval.as_ref().and_then(|approval| approval.by.as_deref());
         let approval = approval.as_ref().map(|approval| approval.status);
         let has_output =
             state.result.is_some() || state.content.as_ref().is_some_and(|content| !content.is_empty());
@@ -170,6 +171,7 @@ impl Printer<'_> {
             (BOLD, &format!("  ▸ {name}")),
             (PLAIN, &format!(" {input} ")),
             (style, &format!("[{status}]")),
+            (DIM, &decided_by.map(|name| format!("  decided by {name}")).unwrap_or_default()),
         ])?;
         self.excerpt("    ", state.error.as_deref().unwrap_or(&state.output_text()))?;
         for output in state.content.iter().flatten() {
