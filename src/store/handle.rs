@@ -97,6 +97,7 @@ impl Store {
     ///
     /// # Errors
     /// `forbidden` if that is outside the [scope](Self::scope).
+    #[doc(hidden)]
     pub fn conversation_of(&self, event: &Event) -> Result<Conversation> {
         self.scope.admit(event)?;
         let mut id = event.conversation_id().clone();

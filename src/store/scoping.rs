@@ -31,6 +31,7 @@ impl Store {
     }
 
     /// What the whole IDs of its conversations begin with: `acme/ann/` in a scope, and else nothing.
+    #[doc(hidden)]
     pub fn prefix(&self) -> &str {
         self.scope.prefix()
     }

@@ -78,7 +78,7 @@ impl Query {
     /// Lists a damaged conversation with its [`Listing::damage`], where the whole list would otherwise fail.
     ///
     /// Its labels and status are not known, so it matches all of them. That suits a list to look at, and not one
-    /// that chooses what to erase. One that the last [audit](crate::Audit::mark_damaged) found damaged is marked too.
+    /// that chooses what to erase. One that the last [audit](crate::Audit) found damaged is marked too.
     pub fn mark_damaged(self) -> Self {
         Self { marks_damaged: true, ..self }
     }

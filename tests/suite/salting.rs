@@ -69,7 +69,9 @@ fn no_removal_leaves_a_hash_that_confirms_a_guess(site: &Site) {
     }
     let salt = salt_of(&stored_lines(&store, "masked")[0]).unwrap();
     store.erase(&[id("erased"), id("old-erased")], &Erasure::new().by("legal")).unwrap();
-    store.delete_by(&[id("deleted"), id("old-deleted")], "support").unwrap();
+    for name in ["deleted", "old-deleted"] {
+        store.conversation(name).unwrap().by("support").delete().unwrap();
+    }
     add(&store, &[say("deleted", "Anew"), say("old-deleted", "Anew")]);
     assert_eq!(store.redact(&Redact::secrets(["739204"]).by("security")).unwrap().unsalted_events, 0);
 

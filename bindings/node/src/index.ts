@@ -3,7 +3,8 @@
 /**
  * An embedded, event-sourced store for AI conversations.
  *
- * The adapters for frameworks are the modules `chatledger/ai-sdk` and `chatledger/openai-agents`.
+ * The adapters for frameworks are the modules `ai-sdk`, `openai-agents`, `langgraph` and `claude-agent`, each under
+ * `chatledger/`.
  *
  * A later release may add fields to any answer, and members to any union, so give each `switch` a default.
  */
@@ -24,14 +25,14 @@ export { Lifecycle } from "./lifecycle.js";
 export { verifyProof } from "./proof.js";
 export { open } from "./store.js";
 
-export type { Call, DecisionOptions, OpenCall, WhichCall } from "./call.js";
+export type { Call, OpenCall } from "./call.js";
 export type { Conversation } from "./conversation.js";
 export type { ErrorCode } from "./errors.js";
 export type { Proof } from "./proof.js";
 export type { Recording } from "./recording.js";
 export type { Projection } from "./replay.js";
 export type { LiveReply, Run } from "./run.js";
-export type { ChangesOptions, ListOptions, OpenOptions, Store, SyncOptions } from "./store.js";
+export type { ListOptions, OpenOptions, Store } from "./store.js";
 export type {
   Anchor,
   ClosedRun,
@@ -43,7 +44,6 @@ export type {
   Receipt,
   StateEntry,
   StreamedReply,
-  SpendingOptions,
 } from "./types/answers.js";
 export type { Context, ContextOptions, Repair } from "./types/context.js";
 export type { Change, EventRecord, Format, StoreEvent } from "./types/events.js";

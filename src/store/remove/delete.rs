@@ -75,11 +75,6 @@ impl Store {
         self.delete_as(conversations, None)
     }
 
-    /// [Deletes](Self::delete) conversations, and says in their tombstones who did it.
-    pub fn delete_by(&self, conversations: &[ConversationId], name: &str) -> Result<Vec<ConversationId>> {
-        self.delete_as(conversations, Some(name))
-    }
-
     pub(crate) fn delete_as(
         &self,
         conversations: &[ConversationId],

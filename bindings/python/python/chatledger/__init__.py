@@ -6,7 +6,7 @@
     request = chat.context("anthropic")
 
 `open_async` gives the same store for asyncio. The adapters for agent frameworks are the modules `openai_agents`,
-`langgraph`, `claude_agent` and `pydantic_ai`. Each imports its framework only when it is first used.
+`langgraph`, `claude_agent`, `pydantic_ai` and `google_adk`. Each imports its framework when it is first used.
 
 Handles such as `Store` and `Conversation` come from `open` and from other handles. Their constructors are private,
 except that `AsyncStore(store)` and `AsyncConversation(chat)` wrap a blocking handle.
@@ -113,6 +113,6 @@ __all__ = [
 
 
 def __getattr__(name: str) -> _ModuleType:
-    if name in ("claude_agent", "langgraph", "openai_agents", "pydantic_ai"):
+    if name in ("claude_agent", "google_adk", "langgraph", "openai_agents", "pydantic_ai"):
         return _importlib.import_module(f"{__name__}.{name}")
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

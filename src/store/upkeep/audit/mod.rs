@@ -159,6 +159,7 @@ impl Audit {
     /// Whether to note among the views which conversations are damaged, so that [lists](crate::Query::mark_damaged)
     /// mark them until an audit finds them sound. The default is yes for a store that is open for writing.
     #[must_use]
+    #[doc(hidden)]
     pub fn mark_damaged(self, marks_damaged: bool) -> Self {
         Self { marks_damaged, ..self }
     }
