@@ -25,7 +25,7 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 //!
-//! The guides are in the package's `docs` folder. Start with `chats.md`; `concepts.md` defines each term.
+//! The guides are in the package's `docs` folder. Start with `rust.md`; `concepts.md` defines each term.
 //!
 //! | To | Start at |
 //! |---|---|
@@ -154,21 +154,6 @@ pub use views::{Listing, Query, ResetReason};
 /// assert_eq!(chat.transcript().all().unwrap().len(), 3);
 /// ```
 #[cfg(all(doctest, feature = "cli"))]
-#[doc = include_str!("../docs/auditing.md")]
-#[doc = include_str!("../docs/chats.md")]
-#[doc = include_str!("../docs/context.md")]
-#[doc = include_str!("../docs/copies.md")]
-#[doc = include_str!("../docs/deleting.md")]
-#[doc = include_str!("../docs/editing.md")]
-#[doc = include_str!("../docs/encryption.md")]
 #[doc = include_str!("../docs/events.md")]
-#[doc = include_str!("../docs/feed.md")]
-#[doc = include_str!("../docs/postgres.md")]
-#[doc = include_str!("../docs/projections.md")]
-#[doc = include_str!("../docs/recording.md")]
-#[doc = include_str!("../docs/recovery.md")]
-#[doc = include_str!("../docs/scopes.md")]
-#[doc = include_str!("../docs/search.md")]
-#[doc = include_str!("../docs/tools.md")]
-#[doc = include_str!("../docs/transcript.md")]
+#[doc = include_str!("../docs/rust.md")]
 struct Manual;

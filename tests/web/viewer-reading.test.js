@@ -1,7 +1,10 @@
 // Reading long texts and long conversations in the viewer, and keeping one's place in them.
 
 import assert from "node:assert/strict";
-import { script } from "./harness.js";
+import { readFileSync } from "node:fs";
+import { join } from "node:path";
+import { test } from "node:test";
+import { script, serve } from "./harness.js";
 import { answering, calling, hasFocus, hasInView, heightOf, isLive, lines, open, questions, sees, testOnBoth } from "./viewing.js";
 
 testOnBoth("more of a text is added to what is there, and the line that is being read stays where it is", async (t, server) => {
@@ -79,4 +82,24 @@ testOnBoth("the way back from a subagent leads to where the reader was, or else 
     await hasInView(page, ".tool pre", "Found");
     assert.ok(Math.abs((await heightOf(page, "Found")) - before) <= 2);
   }
+});
+
+test("the README's commands show the sample store", async (t) => {
+  const checkout = join(import.meta.dirname, "../..");
+  const [, load] = readFileSync(join(checkout, "README.md"), "utf8").match(/^chatledger --store sample (.*)\nchatledger --store sample serve$/m);
+  const server = await serve(t);
+  server.run(load.split(" ").map((word) => word.replace("CHECKOUT", checkout)));
+  assert.match(server.run(["verify", "--strict"]), /5 conversations.*no problems/);
+
+  const page = await open(t, server, {});
+  await page.goto(server.link);
+  await page.getByText("Stop double charges").click();
+  await sees(page, "#transcript table", "renewals.py");
+  await sees(page, "#transcript", "approved by billing-lead");
+  assert.match(server.run(["show", "fix-381"]), /\[completed\] {2}decided by billing-lead/);
+
+  await page.getByText("A lamp arrived broken").click();
+  await page.locator("#transcript summary", { hasText: "find_order" }).first().click();
+  await sees(page, "#transcript h3", "Error");
+  assert.deepEqual(await page.locator("#transcript details[open] h3").allTextContents(), ["Input", "Error"]);
 });

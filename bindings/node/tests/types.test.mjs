@@ -69,7 +69,7 @@ test("the manual's examples compile against the real frameworks, and run one aft
   );
 
   const { cwd, output } = await runExample("manual/manual.mjs", { ANTHROPIC_API_KEY: "none" });
-  assert.match(output, /message_stop\n.*run_item_stream_event\nReply \n1\n.*Let me look\..*call: 2.*\n204\n$/s);
+  assert.match(output, /message_stop\n.*run_item_stream_event\nReply \n1\n.*Let me look\..*204\n$/s);
   const store = await open(join(cwd, "history"));
   const textsOf = async (id) => texts(await store.conversation(id).transcript());
   const question = "Where is my order?";
@@ -83,6 +83,59 @@ test("the manual's examples compile against the real frameworks, and run one aft
   ]);
   for (const id of ["users/ann/route-1", "agents-1"]) assert.deepEqual(await textsOf(id), [question, "Friday."]);
   await store.close();
+});
+
+const ASKED = ["Where is my order?", "Let me see."];
+/** For each guide, what its examples print, and the texts that they leave in the conversation. */
+const GUIDES = {
+  auditing: [/^true\n.*position: 2/s, ASKED],
+  chats: [/^user: Where is my order.\nassistant: Which.\nsupport-42 Where/, ASKED],
+  context: [/unanswered-call/, ASKED],
+  copies: [/^3 \[\]/, ASKED],
+  deleting: [/^$/, ["Where is my [redacted]?", "Let me see."]],
+  editing: [/^\[ 7, 12 \].*step\/0001/s, ["Let us begin again."]],
+  encryption: [/^$/, ASKED],
+  feed: [/support-42 has 3\nsave /, ASKED],
+  projections: [/message: 2/, ASKED],
+  recording: [/message_stop/, [...ASKED, "It is number 7.", "Let me look.", "Let me look."]],
+  recovery: [/duplicate/, [...ASKED, "Are you still there?"]],
+  scopes: [/^$/, ASKED],
+  search: [/^support-42 .*order/, ASKED],
+  tools: [/^completed completed error\n$/, [...ASKED, "Let me see.", "Let me see."]],
+  transcript: [/Where is my order.*Let me see/s, ASKED],
+};
+
+test("the guides' examples compile, and each guide's run one after another", async () => {
+  const given = `declare var store: import("chatledger").Store, chat: import("chatledger").Conversation;
+    declare var client: import("@anthropic-ai/sdk").default, model: string, leakedKey: string;
+    declare var savedCursor: string | undefined;
+    declare function runTool(name: string, input: unknown): Promise<unknown>;
+    declare function refund(): Promise<string>;
+    declare function writeSummary(context: object): Promise<string>;
+    declare function callATool(): Promise<void>;`;
+  const decisions = `for (const isAllowed of [true, false]) {
+      await callATool();
+      await decide(await ask((await chat.openCalls())[0]!), isAllowed);
+    }
+    const parts = (await chat.transcript()).flatMap((it) => (it.type === "assistant" ? it.content : []));
+    console.log(...parts.flatMap((part) => (part.type === "tool" ? [part.state.status] : [])));`;
+  const sources = { "given.d.ts": given };
+  for (const guide of Object.keys(GUIDES)) {
+    const examples = examplesIn(`docs/${guide}.md`);
+    assert.notEqual(examples.length, 0, guide);
+    if (guide === "tools") examples.push(decisions);
+    sources[`${guide}.mts`] = ['import "../tests/guide-names.mjs";', ...examples].join("\n");
+  }
+  await assertCompiles("guides", sources, { noEmit: false, skipLibCheck: true, noUncheckedSideEffectImports: false });
+
+  for (const [guide, [printed, left]] of Object.entries(GUIDES)) {
+    const { cwd, output } = await runExample(`guides/${guide}.mjs`, { ANTHROPIC_API_KEY: "none" });
+    assert.match(output, printed, guide);
+    const store = await open(join(cwd, "given"));
+    const said = (await store.conversation("support-42").transcript()).filter(({ type }) => type !== "compaction");
+    assert.deepEqual(texts(said), left, guide);
+    await store.close();
+  }
 });
 
 test("the manual lists each method", async (t) => {

@@ -7,13 +7,17 @@ import subprocess
 import sys
 
 import agents
+import anthropic
 import chatledger
 import provider as streams
 import pydantic_ai
+import pytest
 from agents.testing import ScriptedModel, assistant_message
 from google import adk
 from helpers import TESTS, story
 from langchain_core.language_models import GenericFakeChatModel
+from langgraph.checkpoint.sqlite import SqliteSaver
+from langgraph.graph import START, MessagesState, StateGraph
 from pydantic_ai.models.test import TestModel
 from test_google_adk import Model as AdkModel
 
@@ -30,12 +34,97 @@ def test_the_projects_first_example_runs(tmp_path):
     assert question in subprocess.check_output([sys.executable, "-c", example], cwd=tmp_path, text=True)
 
 
-async def test_the_manuals_examples_run_one_after_another(provider, tmp_path, monkeypatch):
+@pytest.fixture
+def reader(provider, tmp_path, monkeypatch):
+    """An empty folder, and a model that answers "Which?", or streams a call of `find_order`."""
     whole = {"id": "msg_0", "type": "message", "role": "assistant", "content": [{"type": "text", "text": "Which?"}]}
     provider.script = lambda request: streams.anthropic() if request.get("stream") else whole
     monkeypatch.setenv("ANTHROPIC_BASE_URL", provider.url)
     monkeypatch.setenv("ANTHROPIC_API_KEY", "none")
+    monkeypatch.setenv("CHATLEDGER_KEY", "a7" * 32)
+    monkeypatch.setenv("CHATLEDGER_TOKEN", "b8" * 32)
     monkeypatch.chdir(tmp_path)
+
+
+ASKED = ["user: Where is my order?", "find_order: running"]
+LOOKED = ["assistant: Let me look.", "find_order: completed"]
+# For each guide, a pattern for what its examples print, and the conversation that they leave.
+GUIDES = {
+    "auditing": ("^True\n.*Where is my order", ASKED),
+    "chats": (
+        "^user: Where is my order.\nassistant: Which.\nsupport-42 Where",
+        ["system: You help customers with their orders.", ASKED[0], "assistant: Which?"],
+    ),
+    "context": ("unanswered-call", ASKED),
+    "copies": (r"^3 \[\]", ASKED),
+    "deleting": ("", ["user: Where is my [redacted]?", "find_[redacted]: running"]),
+    "editing": (r"^\[7, 12\] .*step/0001", ["user: Let us begin again.", "compaction: None"]),
+    "encryption": ("", ASKED),
+    "projections": ("'message': 2", ASKED),
+    "recording": (
+        "message_stop",
+        [*ASKED, "user: It is number 7.", "assistant: Let me look.", ASKED[1], *LOOKED],
+    ),
+    "recovery": ("duplicate", [*ASKED, "user: Are you still there?"]),
+    "scopes": ("", ASKED),
+    "search": ("^support-42 .*order", ASKED),
+    "tools": ("", [ASKED[0], "find_order: completed"]),
+    "transcript": ("Where is my order.*find_order", ASKED),
+}
+
+
+def call_a_tool(chat):
+    function = {"name": "find_order", "arguments": '{"id": 7}'}
+    chat.add("openai", {"role": "assistant", "tool_calls": [{"id": "c", "type": "function", "function": function}]})
+
+
+@pytest.mark.parametrize("guide", GUIDES)
+def test_a_guides_examples_run_one_after_another(guide, reader, tmp_path, capsys):
+    store = chatledger.open(tmp_path / "given")
+    chat = store.conversation("support-42")
+    chat.label({"plan": "free"})
+    chat.user("Where is my order?")
+    call_a_tool(chat)
+    names = {
+        "chatledger": chatledger,
+        "store": store,
+        "chat": chat,
+        "client": anthropic.Anthropic(),
+        "model": "m",
+        "tools": {"find_order": lambda id: "Friday"},
+        "refund": lambda: "Refunded",
+        "write_summary": lambda context: "An order is late.",
+        "leaked_key": "order",
+    }
+    examples = examples_in(f"docs/{guide}.md")
+    assert examples
+    for example in examples:
+        exec(example, names)
+
+    printed, left = GUIDES[guide]
+    assert re.search(printed, capsys.readouterr().out, re.DOTALL)
+    assert story(names["chat"]) == left
+    if guide == "tools":
+        for is_allowed in (True, False):
+            call_a_tool(chat)
+            names["decide"](names["ask"](chat.open_calls()[0]), is_allowed)
+        assert story(chat)[2:] == ["find_order: completed", "find_order: error"]
+
+
+def test_the_guide_moves_a_thread_in_from_sqlite_saver(reader, store):
+    with SqliteSaver.from_conn_string("checkpoints.db") as old:
+        graph = StateGraph(MessagesState).add_node("reply", lambda _: {}).add_edge(START, "reply").compile(old)
+        graph.invoke({"messages": "Where is my order?"}, {"configurable": {"thread_id": "graph-1"}})
+    exec(examples_in("docs/frameworks.md")[0], {"store": store})
+    assert story(store.conversation("graph-1")) == ASKED[:1]
+
+
+def test_no_page_has_examples_that_no_test_runs():
+    pages = {page.stem for page in (CHECKOUT / "docs").glob("*.md") if examples_in(page)}
+    assert pages - set(GUIDES) == {"python", "feed", "tables", "frameworks"}
+
+
+async def test_the_manuals_examples_run_one_after_another(reader):
     names = {
         "model": "m",
         "tools": {"find_order": lambda id: "Friday"},

@@ -2,13 +2,10 @@
 
 import os
 import pickle
-import re
 import subprocess
-import time
 
 import chatledger
 import httpx
-import jwt
 import provider as streams
 import pydantic_ai
 import pytest
@@ -16,10 +13,11 @@ from agents import Agent, Runner
 from agents.testing import ScriptedModel, assistant_message
 from chatledger import claude_agent, langgraph, openai_agents
 from chatledger.pydantic_ai import ConversationStore
-from helpers import TESTS, files_holding, story
+from helpers import files_holding, story
 from langgraph.graph import START, MessagesState, StateGraph
 from pydantic_ai.conversation import Conversation
 from pydantic_ai.models.test import TestModel
+from test_manual import examples_in
 
 
 def test_a_scope_has_relative_ids_and_is_exported_and_forgotten_in_one_call_each(store, place):
@@ -104,8 +102,8 @@ def test_the_manuals_token_is_taken_by_the_server(store, place, monkeypatch):
     store.scope("acme", "ann").conversation("chat").user("Mine")
     store.scope("acme", "bob").conversation("other").user("Theirs")
     monkeypatch.setenv("CHATLEDGER_TOKEN", os.urandom(32).hex())
-    names = {"jwt": jwt, "os": os, "time": time}
-    exec(re.search("```python\n(.*?)```", (TESTS.parents[2] / "docs/scopes.md").read_text(), re.DOTALL)[1], names)
+    names = {}
+    exec(examples_in("docs/scopes.md")[1], names)
     command = ["chatledger", "--store", place, "serve", "--listen", "127.0.0.1:0"]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as server:
         try:

@@ -213,5 +213,8 @@ fn the_manuals_queries_give_their_answers() {
     let page = include_str!("../../../docs/tables.md").replace('\r', "");
     let queries = page.split("```sql\n").skip(1).map(|block| block.split("```").next().unwrap());
     let answers = Vec::from_iter(queries.map(|query| sql(&file, query).join("\n")));
-    assert_eq!(answers, ["", "acme|m|1|6.00015", "find|1|2|Timed out", "c|3|3|refund|{}", "c|m|Yes"]);
+    assert_eq!(
+        answers,
+        ["", "acme|m|1|6.00015", "|6.00015", "find|1|2|Timed out", "c|3|3|refund|{}", "c|m|Yes"]
+    );
 }
