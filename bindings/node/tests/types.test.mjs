@@ -102,7 +102,7 @@ const GUIDES = {
   scopes: [/^$/, ASKED],
   search: [/^support-42 .*order/, ASKED],
   tools: [/^completed completed error\n$/, [...ASKED, "Let me see.", "Let me see."]],
-  transcript: [/Where is my order.*Let me see/s, ASKED],
+  transcript: [/Where is my order.*assistant/s, ASKED],
 };
 
 test("the guides' examples compile, and each guide's run one after another", async () => {
