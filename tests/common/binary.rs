@@ -148,6 +148,14 @@ impl Server {
         answer
     }
 
+    /// The memory that it holds now.
+    #[cfg(target_os = "linux")]
+    pub fn resident_bytes(&self) -> usize {
+        let status = std::fs::read_to_string(format!("/proc/{}/status", self.child.id())).unwrap();
+        let kib = status.lines().find_map(|line| line.strip_prefix("RssAnon:")?.strip_suffix(" kB"));
+        kib.unwrap().trim().parse::<usize>().unwrap() << 10
+    }
+
     /// Sends SIGTERM, and says whether the server then ended well.
     pub fn stop(mut self) -> bool {
         Command::new("sh").arg("-c").arg(format!("kill {}", self.child.id())).status().unwrap();

@@ -223,6 +223,55 @@ fn a_client_that_stops_reading_is_cut_off() {
     assert!(received.len() < text.len());
 }
 
+/// Each used to keep its own copies of the message, and the allocator kept them after it had gone.
+#[test]
+#[cfg(all(target_os = "linux", target_env = "gnu"))]
+fn clients_that_stop_reading_take_no_memory_and_get_their_whole_answer_later() {
+    use std::io::BufRead;
+
+    const READERS: usize = 5;
+    const ROUTES: [&str; 5] = [
+        "/v1/conversations/c/transcript",
+        "/v1/conversations/c/events?follow=false",
+        "/v1/conversations/c/stream",
+        "/v1/changes?follow=false",
+        "/v1/export",
+    ];
+    let dir = tempdir().unwrap();
+    // More than the kernel's buffers take, and four of them use up the memory that answers share.
+    let text = "#".repeat((8 << 20) - 4096);
+    let mut run = Script::new("c");
+    let started = [run.start(), run.content("m", chatledger::ContentFact::Started), run.delta("m", &text)];
+    add(&chatledger::Store::open(&dir).unwrap(), &started);
+    let server = Server::start(dir.path(), "--timeout 10m");
+    let stall = |route: &str| {
+        let mut response = server.send(&format!("GET {route}"), &[], "");
+        response.body.skip_until(b'#').unwrap();
+        response
+    };
+    let _in_memory = [ROUTES[0]; 4].map(stall);
+
+    let stalled = ROUTES.map(|route| {
+        let before = server.resident_bytes();
+        let readers = [route; READERS].map(stall);
+        let growth = server.resident_bytes().saturating_sub(before);
+        assert!(growth < READERS * text.len() / 2, "{route} took {growth} bytes");
+        readers
+    });
+    for (route, [first, ..]) in ROUTES.into_iter().zip(stalled) {
+        let (mut rest, mut body) = (Vec::new(), first.body);
+        body.read_until(b'"', &mut rest).unwrap();
+        assert!(rest == [&text.as_bytes()[1..], b"\""].concat(), "{route}");
+    }
+
+    // Nothing that was kept for one client reaches another.
+    server.ok("DELETE /v1/conversations/c", "");
+    for route in ROUTES {
+        let answer = std::io::read_to_string(server.send(&format!("GET {route}"), &[], "").body).unwrap();
+        assert!(!answer.contains("##"), "{route}");
+    }
+}
+
 #[test]
 #[cfg_attr(windows, ignore = "it sends SIGTERM")]
 fn a_turn_that_is_streaming_ends_with_an_error_when_the_server_stops() {

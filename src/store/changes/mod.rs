@@ -223,6 +223,11 @@ impl<T: Send + Unpin + 'static> futures_core::Stream for Changes<T, crate::store
         }
         Poll::Ready(this.fetched.pop_front().map(Ok))
     }
+
+    /// At least those that it has read ahead.
+    fn size_hint(&self) -> (usize, Option<usize>) {
+        (self.fetched.len(), None)
+    }
 }
 
 impl<T, M: Mode> fmt::Debug for Changes<T, M> {

@@ -55,6 +55,7 @@ pub struct Follow<T = Record, M: Mode = Blocking> {
     cursor: Cursor,
     fetched: VecDeque<Record>,
     project: Project<T>,
+    gives_every_record: bool,
     #[cfg(feature = "tokio")]
     reading: Option<Reading<Fetched>>,
     mode: PhantomData<M>,
@@ -99,7 +100,9 @@ enum NextMove<T> {
 impl<M: Mode> Conversation<M> {
     /// The records after a position, as they come; 0 starts with the first. The conversation need not exist yet.
     pub fn follow(&self, after: impl Into<Position>) -> Follow<Record, M> {
-        Follow::new(self, after.into(), Box::new(|record| Ok(Some(record))))
+        let mut follow = Follow::new(self, after.into(), Box::new(|record| Ok(Some(record))));
+        follow.gives_every_record = true;
+        follow
     }
 
     /// Like [`follow`](Self::follow), as the [`Timeline`](crate::Timeline)'s entries, each with its position.
@@ -189,6 +192,7 @@ impl<T, M: Mode> Follow<T, M> {
             cursor: Cursor { position, ..Cursor::default() },
             fetched: VecDeque::new(),
             project,
+            gives_every_record: false,
             #[cfg(feature = "tokio")]
             reading: None,
             mode: PhantomData,
@@ -222,6 +226,11 @@ impl<T, M: Mode> Follow<T, M> {
             }
         }
         None
+    }
+
+    /// How many items it is sure to give with no further read.
+    fn items_read_ahead(&self) -> usize {
+        if self.gives_every_record { self.fetched.len() } else { 0 }
     }
 
     /// Does all that needs no I/O.
@@ -291,6 +300,10 @@ impl<T> Iterator for Follow<T> {
     fn next(&mut self) -> Option<Result<T>> {
         self.next_before(None).transpose()
     }
+
+    fn size_hint(&self) -> (usize, Option<usize>) {
+        (self.items_read_ahead(), None)
+    }
 }
 
 /// It must be polled inside a tokio runtime, whose blocking pool reads the history.
@@ -332,6 +345,10 @@ impl<T: 'static> futures_core::Stream for Follow<T, crate::store::mode::Async> {
                 }
             }
         }
+    }
+
+    fn size_hint(&self) -> (usize, Option<usize>) {
+        (self.items_read_ahead(), None)
     }
 }
 

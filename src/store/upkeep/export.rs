@@ -33,9 +33,7 @@ impl Store {
         let conversations = self.whole_ids(conversations)?;
         let stretches = self.scoped(|engine| stretches(&engine.log, &self.scope, &conversations))?;
         let scope = self.scope.clone();
-        let lines = stretches.into_iter().flat_map(|Stretch { history, positions, read }| {
-            records::read(history, Scope::default(), vec![positions], read)
-        });
+        let lines = stretches.into_iter().flat_map(Stretch::blocks).flatten();
         Ok(lines.map(move |line| line.map_err(|error| scope.error(error))))
     }
 }
@@ -45,6 +43,26 @@ struct Stretch {
     history: History,
     positions: RangeInclusive<Position>,
     read: records::ReadItem<String>,
+}
+
+impl Stretch {
+    /// Its lines, block by block, up to the first error. No block is kept in between, so an export holds only the
+    /// lines that its `size_hint` tells of.
+    fn blocks(self) -> impl Iterator<Item = Vec<Result<String>>> {
+        let Self { history, positions, read } = self;
+        let (mut next, last) = (Some(*positions.start()), *positions.end());
+        std::iter::from_fn(move || {
+            let first = next.take().filter(|first| *first <= last)?;
+            let mut history = history.clone();
+            let end = match history.lines(first, last) {
+                Ok(block) => block.end.position.min(last),
+                Err(error) => return Some(vec![Err(error)]),
+            };
+            let lines = Vec::from_iter(records::read(history, Scope::default(), vec![first..=end], read));
+            next = lines.last().is_some_and(Result::is_ok).then(|| end.next());
+            Some(lines)
+        })
+    }
 }
 
 fn stretches(log: &Arc<dyn Log>, scope: &Scope, conversations: &[ConversationId]) -> Result<Vec<Stretch>> {

@@ -1,6 +1,7 @@
 //! What all requests share: the limits, and the threads that may wait for the disk. And what each gets of the store.
 
-use std::sync::Arc;
+use std::collections::HashMap;
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use axum::extract::{FromRequestParts, Path};
@@ -8,6 +9,7 @@ use axum::http::StatusCode;
 use axum::http::request::Parts;
 use chatledger::api::{ApiError, Right, Workload};
 use chatledger::{ConversationId, Event, Store};
+use parking_lot::Mutex;
 use tokio::sync::{Semaphore, watch};
 
 use super::access_log::Visit;
@@ -19,6 +21,8 @@ use super::token::Grant;
 
 /// Reads always have this many threads, since each slower kind of work is held to a number of its own.
 const READ_THREADS: usize = 32;
+/// An answer takes a few times its size while it is made, and many clients may want the same large one at once.
+const READ_THREADS_OF_A_CONVERSATION: usize = 4;
 const WRITE_THREADS: usize = 8;
 const SCOPED_SCAN_THREADS: usize = 8;
 pub(super) const BLOCKING_THREADS: usize = READ_THREADS + WRITE_THREADS + SCOPED_SCAN_THREADS + 2;
@@ -37,6 +41,8 @@ pub(super) struct Server {
     pub bodies: BodyBudget,
     /// Closed when the server stops.
     running: watch::Receiver<()>,
+    /// By whole ID, for the conversations that are being read.
+    reads: Mutex<HashMap<String, Weak<Semaphore>>>,
     writes: Arc<Semaphore>,
     /// One each. A second audit would only slow the first, and the store does one piece of maintenance at a time.
     scans: Arc<Semaphore>,
@@ -53,11 +59,26 @@ impl Server {
             limits,
             bodies: BodyBudget::new(),
             running,
+            reads: Mutex::default(),
             writes: Arc::new(Semaphore::new(WRITE_THREADS)),
             scans: Arc::new(Semaphore::new(1)),
             maintenance: Arc::new(Semaphore::new(1)),
             scoped_scans: Arc::new(Semaphore::new(SCOPED_SCAN_THREADS)),
         })
+    }
+
+    fn read_threads(&self, whole_id: &str) -> Arc<Semaphore> {
+        let mut reads = self.reads.lock();
+        if let Some(threads) = reads.get(whole_id).and_then(Weak::upgrade) {
+            return threads;
+        }
+        // Sweeping only when it is full takes a constant time for each read, on average.
+        if reads.len() == reads.capacity() {
+            reads.retain(|_, threads| threads.strong_count() > 0);
+        }
+        let threads = Arc::new(Semaphore::new(READ_THREADS_OF_A_CONVERSATION));
+        reads.insert(whole_id.to_owned(), Arc::downgrade(&threads));
+        threads
     }
 }
 
@@ -68,6 +89,8 @@ pub(super) struct App {
     pub grant: Arc<Grant>,
     /// The grant's scope. A route gets it only by saying which rights it needs.
     store: Store,
+    /// The whole ID of the conversation that the address names.
+    conversation: Option<String>,
     visit: Option<Arc<Visit>>,
 }
 
@@ -93,13 +116,18 @@ impl FromRequestParts<Arc<Server>> for App {
             })?,
             None => server.store.clone(),
         };
-        let app = Self { server: server.clone(), grant, store, visit: parts.extensions.get().cloned() };
-        if app.visit.is_some() {
-            let is_the_viewers = parts.uri.path().starts_with("/viewer/");
-            let id =
-                if is_the_viewers { in_query(parts, "conversationId") } else { conversation_in_path(parts) };
-            app.note(id.and_then(|id| id.parse().ok()).as_slice());
-        }
+        let is_the_viewers = parts.uri.path().starts_with("/viewer/");
+        let id = if is_the_viewers { in_query(parts, "conversationId") } else { conversation_in_path(parts) };
+        let id = id.and_then(|id| id.parse::<ConversationId>().ok());
+        let conversation = id.as_ref().map(|id| format!("{}{id}", store.prefix()));
+        let app = Self {
+            server: server.clone(),
+            grant,
+            store,
+            conversation,
+            visit: parts.extensions.get().cloned(),
+        };
+        app.note(id.as_slice());
         Ok(app)
     }
 }
@@ -150,7 +178,7 @@ impl App {
         work: impl FnOnce() -> HttpResult<T> + Send + 'static,
     ) -> HttpResult<T> {
         let threads = match workload {
-            Workload::Read => None,
+            Workload::Read => self.conversation.as_deref().map(|id| self.read_threads(id)),
             Workload::Scan if self.grant.scope.is_some() => Some(self.scoped_scans.clone()),
             Workload::Scan => Some(self.scans.clone()),
             Workload::Write => Some(self.writes.clone()),

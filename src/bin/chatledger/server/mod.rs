@@ -2,10 +2,13 @@
 //!
 //! A request passes the [guard](guard), which finds what its [token](token) grants. Its [route](routes) reads an operation of the
 //! library's `api` module from the path and the [parameters](params), and the [app](app) runs that on a thread that
-//! may wait for the disk. Appends are the exception: they await the store's committer, and so take no thread.
+//! may wait for the disk. Appends are the exception: they await the store's committer, and so take no thread. What a client
+//! has not read yet of a large answer may be [spooled](spool).
 
 mod access_log;
 mod account;
+#[cfg(all(target_os = "linux", target_env = "gnu"))]
+mod allocator;
 mod app;
 mod assets;
 mod body;
@@ -13,6 +16,8 @@ mod error;
 mod guard;
 mod params;
 mod routes;
+mod spool;
+mod sse;
 mod streams;
 mod token;
 
@@ -21,7 +26,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use axum::Router;
-use axum::middleware::from_fn_with_state;
+use axum::middleware::{from_fn_with_state, map_response_with_state};
 use chatledger::Store;
 use hyper::server::conn::http1;
 use hyper::service::{Service, service_fn};
@@ -38,6 +43,7 @@ use self::account::Peer;
 pub use self::app::Limits;
 use self::app::Server;
 pub use self::guard::{AccessPolicy, Guard};
+use self::spool::AnswerBudget;
 
 /// How long requests that are under way get to finish, once the server is told to stop.
 const GRACE: Duration = Duration::from_secs(10);
@@ -52,11 +58,14 @@ pub fn run(
     limits: Limits,
     ready: impl FnOnce(),
 ) -> io::Result<()> {
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    allocator::fix_thresholds();
     let mut runtime = tokio::runtime::Builder::new_multi_thread();
     let runtime = runtime.max_blocking_threads(app::BLOCKING_THREADS).enable_all().build()?;
     let (stop_streams, running) = watch::channel(());
     let guard = Arc::new(guard);
     let mut router = guard.clone().around(routes::router(Server::new(store, guard, limits, running)));
+    router = router.layer(map_response_with_state(AnswerBudget::new(), spool::within_budget));
     if let Some(log) = access_log {
         router = router.layer(from_fn_with_state(Arc::new(log), access_log::logged));
     }
@@ -108,7 +117,7 @@ async fn accept(listener: TcpListener, router: Router, connections: &GracefulShu
         // These fail only for a connection that is already gone.
         let Ok(peer) = socket.local_addr().map(|server| Peer::new(address, server)) else { continue };
         let _ = socket.set_nodelay(true);
-        // A client that stops reading would otherwise keep its unsent answer in memory for ever.
+        // A client that stops reading would otherwise keep its unsent answer for ever.
         let mut socket = TimeoutStream::new(socket);
         socket.set_write_timeout(Some(timeout));
         let routes = TowerToHyperService::new(router.clone());
