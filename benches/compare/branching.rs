@@ -11,6 +11,7 @@ use chatledger::{
 
 use crate::measure::{interleaved, percentile, scratch, seconds};
 use crate::report::Report;
+use crate::size::sized;
 use crate::workload::{Shape, Workload};
 
 /// Appends lines in batches, as the command line does.
@@ -29,7 +30,7 @@ fn messages(conversation: &str, count: usize) -> impl Iterator<Item = String> + 
 
 /// Work at the end of a conversation, each time in a store that has just been opened.
 pub fn near_the_end(report: &mut Report) {
-    let stores = [20_000, 200_000].map(|count| {
+    let stores = [20_000, 200_000].map(sized).map(|count| {
         let dir = scratch();
         let store = Store::open(&dir).unwrap();
         append_all(&store, messages("parent", count));
@@ -54,8 +55,8 @@ pub fn near_the_end(report: &mut Report) {
 
 /// The follower's thread looks at each commit, and must not look at each conversation.
 pub fn idle_follower(report: &mut Report) {
-    const APPENDS: usize = 1000;
-    let stores = [500, 50_000].map(|count| {
+    let appends = sized(1000);
+    let stores = [500, 50_000].map(sized).map(|count| {
         let dir = scratch();
         let store = Store::open(&dir).unwrap();
         append_all(&store, (0..count).flat_map(|number| messages(&format!("chat-{number}"), 1)));
@@ -64,7 +65,7 @@ pub fn idle_follower(report: &mut Report) {
         (store.conversation("chat-1").unwrap(), follower, dir)
     });
     let times = interleaved(&stores, 5, |(chat, ..)| {
-        [seconds(|| (0..APPENDS).for_each(|_| drop(chat.user("Hi").unwrap()))) * 1e3 / APPENDS as f64]
+        [seconds(|| (0..appends).for_each(|_| drop(chat.user("Hi").unwrap()))) * 1e3 / appends as f64]
     });
     let name = "An append beside an idle follower: 500 and 50,000 conversations";
     report.growth(name, "ms", times[0][0], times[1][0]);
@@ -105,7 +106,7 @@ fn forks(family: Family, count: usize) -> [f64; 3] {
 
 pub fn many_forks(report: &mut Report) {
     for (family, name) in [(Family::Chain, "a chain of forks"), (Family::Siblings, "forks of one parent")] {
-        let times = interleaved(&[300, 3000], 3, |count| forks(family, *count));
+        let times = interleaved(&[300, 3000].map(sized), 3, |count| forks(family, *count));
         for (number, command) in ["Appending", "Verifying", "Listing"].into_iter().enumerate() {
             report.growth(
                 &format!("{command} {name}: 300 and 3,000"),
@@ -118,7 +119,7 @@ pub fn many_forks(report: &mut Report) {
 }
 
 pub fn open_runs(report: &mut Report) {
-    let stores = [3_000, 30_000].map(|runs| {
+    let stores = [3_000, 30_000].map(sized).map(|runs| {
         let dir = scratch();
         let store = Store::open(&dir).unwrap();
         for conversation in ["a", "b"] {
@@ -148,11 +149,11 @@ pub fn beside_a_replay(report: &mut Report) {
     let big = server.conversation(workload.conversation(0)).unwrap();
     let other = server.conversation("other").unwrap();
     big.user("Hello").unwrap();
-    append_all(&Store::open(&dir).unwrap(), workload.by_ref().take(1_000_000));
+    append_all(&Store::open(&dir).unwrap(), workload.by_ref().take(sized(1_000_000)));
 
     let mut waits = Vec::new();
     let replay = thread::spawn(move || seconds(|| big.user("And now?").unwrap()));
-    while !replay.is_finished() {
+    while waits.is_empty() || !replay.is_finished() {
         waits.push(
             seconds(|| other.user("Meanwhile").and_then(|_| other.transcript().last(1)).unwrap()) * 1e3,
         );

@@ -4,9 +4,11 @@ use chatledger::{Erasure, Meta, Query, Store};
 
 use crate::measure::{bytes, child, interleaved, run, scratch, seconds};
 use crate::report::Report;
+use crate::scaling::POPULATED_AT_ONCE;
+use crate::size::{sized, sized_at_least};
 
 pub fn upkeep(report: &mut Report) {
-    let [few, many] = [60, 600].map(size_with_many_labels);
+    let [few, many] = [60, 600].map(sized).map(size_with_many_labels);
     report.growth(
         "Catalog of a conversation with 3,000 labels: 60 and 600 rounds of append and list",
         "MiB",
@@ -14,11 +16,12 @@ pub fn upkeep(report: &mut Report) {
         many,
     );
 
-    let stores = ["10000", "100000"].map(|conversations| {
-        let dir = scratch();
-        run(child("populate", dir.path()).arg(conversations));
-        (Store::open(&dir).unwrap(), dir)
-    });
+    let stores =
+        [10_000, 100_000].map(|count| sized_at_least(count, POPULATED_AT_ONCE)).map(|conversations| {
+            let dir = scratch();
+            run(child("populate", dir.path()).arg(conversations.to_string()));
+            (Store::open(&dir).unwrap(), dir)
+        });
     let list = |store: &Store| seconds(|| assert_eq!(store.list(&Query::new().limit(20)).unwrap().len(), 20));
     let after_append = interleaved(&stores, 201, |(store, _)| {
         store.conversation("busy").unwrap().user("More").unwrap();

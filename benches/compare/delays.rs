@@ -10,6 +10,7 @@ use chatledger::{Body, Custom, Json, Store};
 use crate::contenders::Contender;
 use crate::measure::{child, percentile, scratch, seconds};
 use crate::report::Report;
+use crate::size::sized;
 use crate::workload::{Shape, Workload};
 
 const PINGS: usize = 500;
@@ -20,16 +21,18 @@ fn clock_ms() -> f64 {
 
 /// Each event holds the time at which its append began, so a delay includes the sync.
 fn ping(store: &Store) {
-    for _ in 0..PINGS {
+    for _ in 0..sized(PINGS) {
         std::thread::sleep(Duration::from_micros(fastrand::u64(2000..6000)));
         store.conversation("c").unwrap().record(Custom::new("ping", Json::of(&clock_ms()).unwrap())).unwrap();
     }
 }
 
 fn delays(store: &Store) -> impl Iterator<Item = f64> + use<> {
-    store.conversation("c").unwrap().follow(0).take(PINGS).map(|record| match record.unwrap().event.body() {
-        Body::Custom(ping) => clock_ms() - ping.data.decode::<f64>().unwrap(),
-        _ => unreachable!(),
+    store.conversation("c").unwrap().follow(0).take(sized(PINGS)).map(|record| {
+        match record.unwrap().event.body() {
+            Body::Custom(ping) => clock_ms() - ping.data.decode::<f64>().unwrap(),
+            _ => unreachable!(),
+        }
     })
 }
 
@@ -64,7 +67,7 @@ pub fn followers(report: &mut Report) {
 
 /// One writer fills three segments, with the default segment size and with one that is never reached.
 pub fn sealing(report: &mut Report) {
-    let lines: Vec<_> = Workload::new(Shape::USUAL, 8).take(90_000).collect();
+    let lines: Vec<_> = Workload::new(Shape::USUAL, 8).take(sized(90_000)).collect();
     let [without, with] = [u64::MAX, 16 << 20].map(|segment_bytes| {
         let dir = scratch();
         let store = Store::options().segment_bytes(segment_bytes).open(&dir).unwrap();

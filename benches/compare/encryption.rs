@@ -9,7 +9,8 @@ use crate::contenders::Contender;
 use crate::measure::{bytes, interleaved, percentile, scratch, seconds};
 use crate::races::append_rates;
 use crate::report::Report;
-use crate::workload::{Shape, Workload};
+use crate::size::{rounds, sized_at_least};
+use crate::workload::{LEAST_EVENTS, Shape, Workload};
 
 const EVENTS: usize = 300_000;
 const MESSAGES: usize = 100_000;
@@ -39,9 +40,13 @@ pub fn against_plain(report: &mut Report) {
     let sizes = interleaved(&IS_ENCRYPTED, 1, |&is_encrypted| {
         let dir = scratch();
         let store = open(dir.path(), is_encrypted);
-        append_all(&store, Workload::new(Shape { tools: false, ..Shape::USUAL }, 3).take(EVENTS));
+        append_all(
+            &store,
+            Workload::new(Shape { tools: false, ..Shape::USUAL }, 3)
+                .take(sized_at_least(EVENTS, LEAST_EVENTS)),
+        );
         store.compact().and_then(|()| store.close()).unwrap();
-        [bytes(dir.path()) / EVENTS as f64]
+        [bytes(dir.path()) / sized_at_least(EVENTS, LEAST_EVENTS) as f64]
     });
     show(report, [("Disk for a text delta", "bytes")], &sizes);
 }
@@ -50,7 +55,7 @@ fn ingest_and_read(report: &mut Report) {
     let input = scratch();
     let file = input.path().join("events.jsonl");
     let mut workload = Workload::new(Shape::USUAL, 2);
-    workload.write(&file, EVENTS);
+    workload.write(&file, sized_at_least(EVENTS, LEAST_EVENTS));
     let chats = || (0..Shape::USUAL.conversations).map(|number| workload.conversation(number));
     let results = interleaved(&IS_ENCRYPTED, 7, |&is_encrypted| {
         let dir = scratch();
@@ -60,7 +65,11 @@ fn ingest_and_read(report: &mut Report) {
         let store = open(dir.path(), is_encrypted);
         let page = |chat| seconds(|| store.conversation(chat).unwrap().transcript().last(20).unwrap());
         let page = percentile(chats().map(page).collect(), 0.5);
-        [ingest * 1e6 / EVENTS as f64, replay * 1e6 / EVENTS as f64, page * 1e3]
+        [
+            ingest * 1e6 / sized_at_least(EVENTS, LEAST_EVENTS) as f64,
+            replay * 1e6 / sized_at_least(EVENTS, LEAST_EVENTS) as f64,
+            page * 1e3,
+        ]
     });
     show(
         report,
@@ -78,13 +87,13 @@ fn search(report: &mut Report) {
             let conversation = format!("chat-{}", number / 100).parse().unwrap();
             Event::new(&conversation, ProviderMessage::user(&words.text(300))).unwrap().as_json().to_owned()
         };
-        append_all(&store, (0..MESSAGES).map(message));
+        append_all(&store, (0..sized_at_least(MESSAGES, 1000)).map(message));
         store.compact().unwrap();
         let ask =
             |store: &Store, rank| assert!(!store.search(&Search::new(words.word(rank))).unwrap().is_empty());
         let build = seconds(|| ask(&store, 0));
         let anew = |rank| seconds(|| ask(&open(dir.path(), is_encrypted), rank));
-        [build, percentile((1000..1050).map(anew).collect(), 0.5) * 1e3]
+        [build, percentile((1000..1000 + rounds(50)).map(anew).collect(), 0.5) * 1e3]
     });
     show(report, [("Indexing 100,000 messages", "s"), ("Opening the store, and a search", "ms")], &results);
 }

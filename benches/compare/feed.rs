@@ -16,6 +16,7 @@ use tempfile::TempDir;
 
 use crate::measure::{interleaved, peak_mib, percentile, scratch, seconds};
 use crate::report::Report;
+use crate::size::{is_tiny, sized};
 use crate::workload::{Shape, Workload};
 
 /// Events and conversations.
@@ -23,7 +24,7 @@ const SHAPES: [(usize, usize); 4] =
     [(1_000_000, 1000), (1_000_000, 100_000), (10_000_000, 1000), (10_000_000, 100_000)];
 
 fn shapes() -> impl Iterator<Item = (usize, usize)> {
-    let chosen = env::var("CHATLEDGER_BENCH_SHAPES").unwrap_or("0123".into());
+    let chosen = env::var("CHATLEDGER_BENCH_SHAPES").unwrap_or(if is_tiny() { "1" } else { "0123" }.into());
     chosen.into_bytes().into_iter().map(|digit| SHAPES[usize::from(digit - b'0')])
 }
 
@@ -98,17 +99,21 @@ fn populate(store: &Store, events: usize, conversations: usize) {
 
 impl Subject {
     fn new((events, conversations): (usize, usize), url: Option<String>) -> Self {
+        let millions = events / 1_000_000;
+        let name = format!(
+            "{}{millions}M events in {conversations} conversations",
+            if url.is_some() { "PostgreSQL, " } else { "" }
+        );
+        let (events, conversations) = (sized(events), sized(conversations));
         let kept = env::var_os("CHATLEDGER_BENCH_STORES").filter(|_| url.is_none()).map(PathBuf::from);
         let scratch = kept.is_none().then(scratch);
         let home = kept.or(scratch.as_ref().map(|it| it.path().to_owned())).unwrap();
         let dir = home.join(format!("feed-{events}-{conversations}"));
-        let log = if url.is_some() { "PostgreSQL, " } else { "" };
         let place = url.map_or_else(|| dir.join("store").into(), OsString::from);
         if !dir.exists() {
             fs::create_dir_all(&dir).unwrap();
             populate(&open(&place), events, conversations);
         }
-        let name = format!("{log}{}M events in {conversations} conversations", events / 1_000_000);
         Self { name, place, dir, _scratch: scratch }
     }
 
@@ -208,7 +213,7 @@ fn following(log: &str, place: &OsStr, report: &mut Report) {
         thread::sleep(Duration::from_micros(fastrand::u64(2000..6000)));
         seconds(|| chat.user("Ping").unwrap()) * 1e3
     };
-    let alone = Vec::from_iter((0..300).map(|_| append_ms()));
+    let alone = Vec::from_iter((0..sized(300)).map(|_| append_ms()));
     let cursor = last_cursor(&store, None);
     let mut follower: Child = command(place)
         .args(["changes", "--follow", "--after", &cursor])
@@ -217,7 +222,7 @@ fn following(log: &str, place: &OsStr, report: &mut Report) {
         .unwrap();
     let mut lines = BufReader::new(follower.stdout.take().unwrap()).lines().map(Result::unwrap);
     lines.next();
-    let (beside, delays): (Vec<_>, Vec<_>) = (0..300)
+    let (beside, delays): (Vec<_>, Vec<_>) = (0..sized(300))
         .map(|_| {
             let appended = append_ms();
             let mut after_record = lines.by_ref().skip_while(|line| !line.contains("Ping"));

@@ -9,6 +9,7 @@ use chatledger::{ConversationId, Erasure, Query, Search, Store};
 use crate::branching::append_all;
 use crate::measure::{percentile, scratch, seconds};
 use crate::report::Report;
+use crate::size::{rounds, sized, sized_at_least};
 use crate::workload::{Shape, Workload};
 
 const EVENTS_EACH: usize = 1000;
@@ -25,7 +26,7 @@ const FIGURES: [&str; 5] = [
 fn measure(events: usize) -> [f64; FIGURES.len()] {
     let dir = scratch();
     // A hundred conversations are active at a time.
-    let wave_events = Shape::USUAL.conversations * EVENTS_EACH;
+    let wave_events = Shape::USUAL.conversations * sized_at_least(EVENTS_EACH, 10);
     let wave = |number| Workload::new(Shape::USUAL, number as u64);
     let workload = wave(events / wave_events / 2);
     let ids: Vec<ConversationId> =
@@ -36,7 +37,7 @@ fn measure(events: usize) -> [f64; FIGURES.len()] {
 
     let mut victims = ids.chunks(1);
     let mut median_ms = |remove: &dyn Fn(&[ConversationId])| {
-        percentile(victims.by_ref().take(TRIES).map(|id| seconds(|| remove(id))).collect(), 0.5) * 1e3
+        percentile(victims.by_ref().take(rounds(TRIES)).map(|id| seconds(|| remove(id))).collect(), 0.5) * 1e3
     };
     let erase = |id: &[ConversationId]| assert_eq!(store.erase(id, &Erasure::new()).unwrap(), id);
     let delete = |id: &[ConversationId]| store.delete(id).and_then(|_| store.clone().close()).unwrap();
@@ -64,7 +65,7 @@ fn beside_a_writer<T>(dir: &Path, work: impl FnOnce() -> T) -> (T, f64) {
 }
 
 pub fn one_conversation(report: &mut Report) {
-    let [small, large] = [1_000_000, 10_000_000].map(measure);
+    let [small, large] = [1_000_000, 10_000_000].map(sized).map(measure);
     for (number, name) in FIGURES.into_iter().enumerate() {
         report.growth(&format!("{name}: 1M and 10M events"), "ms", small[number], large[number]);
     }

@@ -1,15 +1,28 @@
 //! The space that short, real conversations take. `CHATLEDGER_BENCH_HISTORIES` names a file of OpenAI histories.
 
 use std::fs::File;
+use std::path::PathBuf;
 
 use chatledger::{Body, Import, OnRefusal, Provider, Query, Store};
 
 use crate::measure::{bytes, scratch};
 use crate::report::Report;
+use crate::size::is_tiny;
 
 pub fn disk(report: &mut Report) {
-    let Ok(file) = std::env::var("CHATLEDGER_BENCH_HISTORIES") else {
-        return eprintln!("Histories are left out, since CHATLEDGER_BENCH_HISTORIES is not set");
+    let input = scratch();
+    let file = match std::env::var_os("CHATLEDGER_BENCH_HISTORIES") {
+        Some(file) => PathBuf::from(file),
+        None if is_tiny() => {
+            let file = input.path().join("histories.jsonl");
+            std::fs::write(
+                &file,
+                r#"{"id": "c", "messages": [{"role": "user", "content": "Where is my order?"}]}"#,
+            )
+            .unwrap();
+            file
+        }
+        None => return eprintln!("Histories are left out, since CHATLEDGER_BENCH_HISTORIES is not set"),
     };
     let import = Import::histories(Provider::OpenAi, File::open(&file).unwrap());
     let events = Vec::from_iter(import.flatten().map(|(_, event)| event.unwrap()));
@@ -42,7 +55,7 @@ pub fn disk(report: &mut Report) {
     drop(store);
 
     let name = |what| format!("Disk for {count} real conversations: {what}");
-    report.pair(&name("as JSON and in SQLite"), "kB", bytes(file.as_ref()) / 1e3, bytes(theirs.path()) / 1e3);
+    report.pair(&name("as JSON and in SQLite"), "kB", bytes(&file) / 1e3, bytes(theirs.path()) / 1e3);
     report.pair(
         &name("in chatledger, before and after the first `list`"),
         "kB",

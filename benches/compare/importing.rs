@@ -10,6 +10,7 @@ use serde_json::{Value, json};
 
 use crate::measure::{bytes, child, percentile, run, scratch, seconds};
 use crate::report::Report;
+use crate::size::{rounds, sized};
 
 const FILES: usize = 5000;
 const FILES_IN_A_PROJECT: usize = 100;
@@ -96,9 +97,10 @@ pub fn import_as_child(store: &Path, folder: &str) {
 
 /// An import is timed as a whole process, which opens and closes its store.
 pub fn claude_code(report: &mut Report) {
-    let median = |measure: &mut dyn FnMut() -> f64| percentile((0..3).map(|_| measure()).collect(), 0.5);
+    let median =
+        |measure: &mut dyn FnMut() -> f64| percentile((0..rounds(3)).map(|_| measure()).collect(), 0.5);
     let home = scratch();
-    for session in 0..FILES {
+    for session in 0..sized(FILES) {
         let project = home.path().join(format!("projects/{}", session / FILES_IN_A_PROJECT));
         fs::create_dir_all(&project).unwrap();
         write_session(&project.join(format!("{session:036}.jsonl")), session, TURNS_IN_A_FILE);
@@ -123,7 +125,7 @@ pub fn claude_code(report: &mut Report) {
         again * 1e3,
     );
 
-    let [small, large] = [10_000, 100_000].map(|turns| {
+    let [small, large] = [10_000, 100_000].map(sized).map(|turns| {
         let home = scratch();
         write_session(&home.path().join("long.jsonl"), 0, turns);
         (bytes(home.path()) / 1e6, run(child("import", scratch().path()).arg(home.path())).1)

@@ -1,6 +1,9 @@
 //! chatledger against SQLite, sled and the disk itself: `cargo bench --bench compare [-- PATH...]`.
 //!
 //! It prints the tables of `docs/performance.md`. With `--chart FILE` it also draws the chart.
+//!
+//! `cargo test --bench compare` runs the same at a [tiny size](size). Its figures mean nothing, and its rows keep the
+//! names of the full sizes.
 
 mod branching;
 mod catalog;
@@ -23,6 +26,7 @@ mod scaling;
 mod scopes;
 mod search;
 mod serving;
+mod size;
 mod workload;
 
 use std::path::Path;
@@ -73,6 +77,10 @@ const PATHS: &[(&str, Measure)] = &[
 ];
 
 fn main() {
+    // Cargo passes this flag to a benchmark, and not to a test.
+    if !std::env::args().any(|argument| argument == "--bench") {
+        size::make_tiny();
+    }
     let arguments: Vec<_> = std::env::args().skip(1).filter(|argument| argument != "--bench").collect();
     let arguments: Vec<_> = arguments.iter().map(String::as_str).collect();
     let (chart, wanted) = match arguments[..] {
@@ -83,10 +91,10 @@ fn main() {
     let names = Vec::from_iter(PATHS.iter().map(|(name, _)| *name));
     assert!(wanted.iter().all(|name| names.contains(name)), "the paths are {names:?}");
     let mut report = Report::default();
-    PATHS
-        .iter()
-        .filter(|(name, _)| wanted.is_empty() || wanted.contains(name))
-        .for_each(|(_, measure)| measure(&mut report));
+    for (name, measure) in PATHS.iter().filter(|(name, _)| wanted.is_empty() || wanted.contains(name)) {
+        let elapsed = measure::seconds(|| measure(&mut report));
+        eprintln!("The path `{name}` took {elapsed:.1} s");
+    }
     println!("{}", report.tables());
     chart.inspect(|file| std::fs::write(file, report.chart()).unwrap());
 }

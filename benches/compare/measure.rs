@@ -6,6 +6,8 @@ use std::time::Instant;
 
 use tempfile::TempDir;
 
+use crate::size;
+
 /// A directory on the disk that the build is on, since the system's temporary one may be in memory.
 pub fn scratch() -> TempDir {
     tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap()
@@ -28,7 +30,8 @@ pub fn interleaved<C, const N: usize>(
     rounds: usize,
     mut measure: impl FnMut(&C) -> [f64; N],
 ) -> Vec<[f64; N]> {
-    let trials: Vec<Vec<_>> = (0..rounds).map(|_| cases.iter().map(&mut measure).collect()).collect();
+    let trials: Vec<Vec<_>> =
+        (0..size::rounds(rounds)).map(|_| cases.iter().map(&mut measure).collect()).collect();
     let median = |case: usize, figure: usize| {
         percentile(trials.iter().map(|round| round[case][figure]).collect(), 0.5)
     };
@@ -45,7 +48,7 @@ pub fn bytes(path: &Path) -> f64 {
 /// This program again, to play one of the parts in `main`.
 pub fn child(part: &str, dir: &Path) -> Command {
     let mut command = Command::new(std::env::current_exe().unwrap());
-    command.args(["--child", part]).arg(dir);
+    command.args((!size::is_tiny()).then_some("--bench")).args(["--child", part]).arg(dir);
     command
 }
 

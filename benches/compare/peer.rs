@@ -14,6 +14,7 @@ use crate::contenders::{Contender, Engine, Rival, Row};
 use crate::measure::{bytes, interleaved, scratch, seconds};
 use crate::races::append_rates;
 use crate::report::Report;
+use crate::size::sized;
 use crate::workload::{Shape, Workload};
 
 type Streams = BTreeMap<String, Vec<NewEvent<String>>>;
@@ -82,7 +83,7 @@ const BOTH: [Open; 2] = [|dir| Rival::boxed(Peer::open(dir)), |dir| Box::new(Sto
 
 /// The rounds are short, since its commits slow down as its log grows.
 pub fn salamander(report: &mut Report) {
-    const EVENTS: usize = 100_000;
+    let events = sized(100_000);
     let name = |path| format!("{path}: salamander-db and chatledger");
     for (path, writers, events) in [("1 writer", 1, 200), ("64 writers", 64, 3200)] {
         let dirs = [scratch(), scratch()];
@@ -93,11 +94,11 @@ pub fn salamander(report: &mut Report) {
 
     let input = scratch();
     let file = input.path().join("events.jsonl");
-    Workload::new(Shape::USUAL, 2).write(&file, EVENTS);
+    Workload::new(Shape::USUAL, 2).write(&file, events);
     let results = interleaved(&BOTH, 3, |open| {
         let dir = scratch();
         let elapsed = seconds(|| open(dir.path()).ingest(&file));
-        [EVENTS as f64 / elapsed, bytes(dir.path()) / EVENTS as f64]
+        [events as f64 / elapsed, bytes(dir.path()) / events as f64]
     });
     report.growth(&name("Ingest"), "events/s", results[0][0], results[1][0]);
     report.growth(&name("Disk for an event"), "bytes", results[0][1], results[1][1]);

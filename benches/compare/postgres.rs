@@ -13,6 +13,7 @@ use crate::measure::{interleaved, percentile, scratch, seconds};
 use crate::races::append_rates;
 use crate::report::Report;
 use crate::requests::Server;
+use crate::size::{rounds, sized, sized_at_least};
 use crate::workload::{Shape, Workload};
 
 fn server() -> Option<String> {
@@ -59,7 +60,7 @@ impl Engine for Inserts {
 }
 
 pub fn throughput(report: &mut Report) {
-    const EVENTS: usize = 200_000;
+    let events = sized(200_000);
     let Some(url) = server() else { return };
     let dir = scratch();
     let open = |is_plain: &bool| -> Box<dyn Contender> {
@@ -70,8 +71,8 @@ pub fn throughput(report: &mut Report) {
     };
     let file = dir.path().join("events.jsonl");
     let both = [true, false];
-    Workload::new(Shape::USUAL, 9).write(&file, EVENTS);
-    let ingest = interleaved(&both, 3, |it| [EVENTS as f64 / seconds(|| open(it).ingest(&file)), 0.0]);
+    Workload::new(Shape::USUAL, 9).write(&file, events);
+    let ingest = interleaved(&both, 3, |it| [events as f64 / seconds(|| open(it).ingest(&file)), 0.0]);
     let appends = |writers, events| append_rates(&both.each_ref().map(open), writers, events);
     for (path, rates) in
         [("1 writer", appends(1, 1000)), ("64 writers", appends(64, 12_800)), ("ingest", ingest)]
@@ -89,7 +90,7 @@ pub fn throughput(report: &mut Report) {
 pub fn space(report: &mut Report) {
     const WRITERS: usize = 64;
     const ROUNDS: usize = 10;
-    const EVENTS_EACH: usize = 800;
+    let events_each = sized(800);
     let Some(server) = server() else { return };
     let url = new_store(&server);
     let schema = url.rsplit('=').next().unwrap();
@@ -106,14 +107,14 @@ pub fn space(report: &mut Report) {
     for round in 1..=ROUNDS {
         let shares = Vec::from_iter((0..WRITERS).map(|writer| {
             let chats = (writer..Shape::USUAL.conversations).step_by(WRITERS).cycle();
-            Vec::from_iter(chats.take(EVENTS_EACH).map(|chat| workload.next_of(chat)))
+            Vec::from_iter(chats.take(events_each).map(|chat| workload.next_of(chat)))
         }));
         std::thread::scope(|scope| {
             for lines in &shares {
                 scope.spawn(|| lines.iter().for_each(|line| Contender::append(&store, line)));
             }
         });
-        events += WRITERS * EVENTS_EACH;
+        events += WRITERS * events_each;
         if [3, ROUNDS].contains(&round) {
             let name = format!("PostgreSQL, a text delta, after streaming {events}");
             report.figure(&name, "bytes", bytes() / events as f64);
@@ -130,18 +131,19 @@ pub fn space(report: &mut Report) {
     );
 }
 
-/// A page and a replay, from this program and from the one that `CHATLEDGER_BENCH_EARLIER` names.
+/// A page and a replay, from this program and from the one that `CHATLEDGER_BENCH_EARLIER` names, or else twice from this.
 pub fn reads(report: &mut Report) {
-    let (Some(server), Some(earlier)) = (server(), std::env::var_os("CHATLEDGER_BENCH_EARLIER")) else {
-        return;
-    };
+    let Some(server) = server() else { return };
+    let earlier =
+        std::env::var_os("CHATLEDGER_BENCH_EARLIER").unwrap_or(env!("CARGO_BIN_EXE_chatledger").into());
     let dir = scratch();
     let file = dir.path().join("events.jsonl");
     let mut workload = Workload::new(Shape { conversations: 1, ..Shape::USUAL }, 4);
     let streamed = workload.conversation(0).to_owned();
-    let mut lines = Vec::from_iter(workload.by_ref().take(50_000));
-    for number in 0..3000 {
-        let id: ConversationId = ["whole", "recent"][usize::from(number >= 2940)].parse().unwrap();
+    let mut lines = Vec::from_iter(workload.by_ref().take(sized(50_000)));
+    let messages = sized_at_least(3000, 120);
+    for number in 0..messages {
+        let id: ConversationId = ["whole", "recent"][usize::from(number >= messages - 60)].parse().unwrap();
         let message = ProviderMessage::user(&workload.text(if id.as_str() == "whole" { 400 } else { 200 }));
         lines.push(Event::new(&id, message).unwrap().as_json().to_owned());
     }
@@ -168,7 +170,7 @@ pub fn reads(report: &mut Report) {
         let page =
             |server: &Server| std::io::copy(&mut server.send(&request, "", "200"), &mut std::io::sink());
         let times = interleaved(&servers, 9, |server| {
-            [percentile((0..20).map(|_| seconds(|| page(server).unwrap()) * 1e3).collect(), 0.5)]
+            [percentile((0..rounds(20)).map(|_| seconds(|| page(server).unwrap()) * 1e3).collect(), 0.5)]
         });
         let name = format!("PostgreSQL, a page of 50 {name} messages: earlier and now");
         report.growth(&name, "ms", times[0][0], times[1][0]);
@@ -181,7 +183,6 @@ pub fn reads(report: &mut Report) {
 
 /// One tenant's first search among 10,000 conversations, from a machine with no cache, against reading its messages.
 pub fn first_search(report: &mut Report) {
-    const CONVERSATIONS: usize = 10_000;
     const MESSAGES: usize = 10;
     let Some(server) = server() else { return };
     let url = new_store(&server);
@@ -189,7 +190,8 @@ pub fn first_search(report: &mut Report) {
     let mut workload = Workload::new(Shape::USUAL, 5);
     let cache = scratch();
     let store = open(&cache);
-    let tenants = [("small", 0..100), ("large", 100..1100), ("other", 1100..CONVERSATIONS)];
+    let [small, large, all] = [100, 1000, 10_000].map(sized);
+    let tenants = [("small", 0..small), ("large", small..small + large), ("other", small + large..all)];
     let mut events = Vec::new();
     for (tenant, numbers) in tenants.clone() {
         for id in numbers.map(|number| number.to_string().parse().unwrap()) {

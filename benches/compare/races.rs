@@ -5,7 +5,8 @@ use std::cell::RefCell;
 use crate::contenders::{Contender, Kind};
 use crate::measure::{bytes, interleaved, percentile, scratch, seconds};
 use crate::report::{Better, Report};
-use crate::workload::{Shape, Workload};
+use crate::size::{sized, sized_at_least};
+use crate::workload::{LEAST_EVENTS, Shape, Workload};
 
 /// chatledger, sled, the floor if asked, and then each SQLite.
 fn field(with_floor: bool) -> Vec<Kind> {
@@ -29,7 +30,7 @@ pub fn append_rates(stores: &[Box<dyn Contender>], writers: usize, events_per_ro
         let share = |writer| {
             let chats = (writer..Shape::USUAL.conversations).step_by(writers).cycle();
             chats
-                .take(events_per_round / writers)
+                .take(sized(events_per_round / writers))
                 .map(|chat| workload.borrow_mut().next_of(chat))
                 .collect::<Vec<_>>()
         };
@@ -65,12 +66,12 @@ pub fn many_writers(report: &mut Report) {
 
 /// From opening a new store to having closed it; then the transcripts of all conversations, from a new opening.
 pub fn ingest_and_replay(report: &mut Report) {
-    const EVENTS: usize = 300_000;
+    let events = sized_at_least(300_000, LEAST_EVENTS);
     let kinds = field(false);
     let input = scratch();
     let mut workload = Workload::new(Shape::USUAL, 2);
     let file = input.path().join("events.jsonl");
-    workload.write(&file, EVENTS);
+    workload.write(&file, events);
     let mut lengths = Vec::new();
     let results = interleaved(&kinds, 3, |kind| {
         let dir = scratch();
@@ -80,7 +81,7 @@ pub fn ingest_and_replay(report: &mut Report) {
         let replay = seconds(|| {
             lengths.push(chats.map(|chat| store.transcript(workload.conversation(chat)).len()).sum::<usize>())
         });
-        [EVENTS as f64 / ingest, EVENTS as f64 / replay]
+        [events as f64 / ingest, events as f64 / replay]
     });
     assert!(lengths.iter().all(|length| *length == lengths[0]), "the transcripts differ");
     report.race("Ingest from JSON lines", "events/s", Better::Higher, &column(&kinds, &results, 0));
@@ -88,19 +89,19 @@ pub fn ingest_and_replay(report: &mut Report) {
 }
 
 pub fn disk(report: &mut Report) {
-    const EVENTS: usize = 300_000;
+    let events = sized_at_least(300_000, LEAST_EVENTS);
     let kinds = [Kind::Chatledger, Kind::Sled, Kind::SQLITES[1], Kind::SQLITES[3]];
     let input = scratch();
     for (name, tools) in [("Disk for a text delta", false), ("Disk for an event, with tools", true)] {
         let file = input.path().join("events.jsonl");
-        Workload::new(Shape { tools, ..Shape::USUAL }, 3).write(&file, EVENTS);
+        Workload::new(Shape { tools, ..Shape::USUAL }, 3).write(&file, events);
         let results = interleaved(&kinds, 1, |kind| {
             let dir = scratch();
             let store = kind.open(dir.path());
             store.ingest(&file);
             store.compact();
             drop(store);
-            [bytes(dir.path()) / EVENTS as f64]
+            [bytes(dir.path()) / events as f64]
         });
         report.race(name, "bytes", Better::Lower, &column(&kinds, &results, 0));
     }

@@ -5,6 +5,7 @@ use chatledger::{ConversationId, Query, Redact, Store};
 use crate::branching::append_all;
 use crate::measure::{percentile, scratch, seconds};
 use crate::report::Report;
+use crate::size::{sized, sized_at_least};
 use crate::workload::{Shape, Workload};
 
 const SECRET: &str = "sk-live-4f9a1c77d02be5a3";
@@ -20,7 +21,8 @@ const FIGURES: [(&str, &str); 5] = [
 
 fn measure(events: usize) -> [f64; FIGURES.len()] {
     let dir = scratch();
-    let mut workload = Workload::new(Shape { conversations: CONVERSATIONS, ..Shape::USUAL }, 9);
+    let mut workload =
+        Workload::new(Shape { conversations: sized_at_least(CONVERSATIONS, 12), ..Shape::USUAL }, 9);
     let ids: Vec<ConversationId> =
         (0..12).map(|number| workload.conversation(number).parse().unwrap()).collect();
     let store = Store::open(&dir).unwrap();
@@ -46,7 +48,7 @@ fn measure(events: usize) -> [f64; FIGURES.len()] {
 }
 
 pub fn delete_and_redact(report: &mut Report) {
-    let [small, large] = [1_000_000, 10_000_000].map(measure);
+    let [small, large] = [1_000_000, 10_000_000].map(sized).map(measure);
     for (number, (name, unit)) in FIGURES.into_iter().enumerate() {
         report.growth(&format!("{name}: 1M and 10M events"), unit, small[number], large[number]);
     }

@@ -11,6 +11,7 @@ use chatledger::{AgentRun, Body, Content, ContentFact, Event, OnRefusal, RunFact
 
 use crate::measure::{peak_mib, percentile, scratch, seconds};
 use crate::report::Report;
+use crate::size::{rounds, sized};
 
 /// Without a token, the server would ask the system whose each connection is.
 pub const TOKEN: &str = "benchmark";
@@ -68,8 +69,8 @@ impl Drop for Server {
 }
 
 /// An event whose data is `[0,0,...]`, which has the most values for its size.
-fn zeros(conversation: usize, mib: usize) -> String {
-    let event = format!(r#"{{"eventId":"1","type":"zeros","data":[{}0]}}"#, "0,".repeat(mib << 19));
+fn zeros(conversation: usize, bytes: usize) -> String {
+    let event = format!(r#"{{"eventId":"1","type":"zeros","data":[{}0]}}"#, "0,".repeat(bytes / 2));
     format!(r#"{{"kind":"custom","conversationId":"{conversation}","event":{event}}}"#)
 }
 
@@ -77,7 +78,8 @@ pub fn bodies(report: &mut Report) {
     for (mib, status) in [(120, "413"), (60, "200")] {
         let dir = scratch();
         let server = Server::start(dir.path(), &[]);
-        let body = zeros(0, mib);
+        // Only an event of its full size is refused.
+        let body = zeros(0, if status == "413" { mib << 20 } else { sized(mib << 20) });
         let elapsed = seconds(|| server.send("POST /v1/events", &body, status));
         let name = format!("Server, an event of {mib} MiB of `[0,0,...]`, answered with {status}");
         report.figure(&format!("{name}: time"), "s", elapsed);
@@ -89,7 +91,7 @@ pub fn bodies(report: &mut Report) {
         let server = &Server::start(dir.path(), &["--timeout", "10m"]);
         std::thread::scope(|scope| {
             for sender in 0..senders {
-                scope.spawn(move || server.send("POST /v1/events", &zeros(sender, 30), "200"));
+                scope.spawn(move || server.send("POST /v1/events", &zeros(sender, sized(30 << 20)), "200"));
             }
         });
         peak_mib(server.child.id())
@@ -97,21 +99,49 @@ pub fn bodies(report: &mut Report) {
     report.growth("Server, 4 and 16 posts of 30 MiB at once: peak memory", "MiB", few, many);
 }
 
+/// The clients ask at once, and each stops reading where the message begins.
 pub fn stalled_readers(report: &mut Report) {
+    const ROUTES: [&str; 5] = [
+        "conversations/c/transcript",
+        "conversations/c/events",
+        "conversations/c/stream",
+        "changes",
+        "export",
+    ];
     let dir = scratch();
-    Store::open(&dir).unwrap().conversation("c").unwrap().user(&"x".repeat(36 << 20)).unwrap();
-    let server = Server::start(dir.path(), &["--timeout", "20s"]);
-    let stalled =
-        Vec::from_iter((0..20).map(|_| server.send("GET /v1/conversations/c/transcript", "", "200")));
-    let before = server.resident_mib();
-    std::thread::sleep(Duration::from_secs(22));
-    let name = "Server, 20 clients that stop reading 36 MiB: memory before and after the timeout";
-    report.pair(name, "MiB", before, server.resident_mib());
-    drop(stalled);
+    let events = turn_of_sub_runs(0, &"#".repeat(sized(20 << 20)));
+    let answers = Store::open(&dir).unwrap().submit(events, OnRefusal::Stop).wait().unwrap();
+    assert!(answers.iter().all(Result::is_ok));
+    for route in ROUTES {
+        let [few, many] = [20, 80].map(sized).map(|clients| {
+            let server = Server::start(dir.path(), &["--timeout", "10m"]);
+            let stall = || {
+                let mut answer = server.send(&format!("GET /v1/{route}"), "", "200");
+                answer.skip_until(b'#').unwrap();
+                answer
+            };
+            let stalled = std::thread::scope(|scope| {
+                let threads = Vec::from_iter((0..clients).map(|_| scope.spawn(stall)));
+                Vec::from_iter(threads.into_iter().map(|thread| thread.join().unwrap()))
+            });
+            let while_stalled = server.resident_mib();
+            drop(stalled);
+            // The server takes a moment to notice that they have gone.
+            std::thread::sleep(Duration::from_millis(sized(500) as u64));
+            [peak_mib(server.child.id()), while_stalled, server.resident_mib()]
+        });
+        for (index, when) in
+            ["at the peak", "while they stall", "once they have gone"].into_iter().enumerate()
+        {
+            let name =
+                format!("Server, 20 and 80 clients that stop reading 20 MiB of `{route}`: memory {when}");
+            report.growth(&name, "MiB", few[index], many[index]);
+        }
+    }
 }
 
 /// An open run whose first reply stays open while each of its sub-runs gives one.
-fn turn_of_sub_runs(count: usize) -> Vec<Event> {
+fn turn_of_sub_runs(count: usize, last_text: &str) -> Vec<Event> {
     let outer = RunId::generate();
     let mut bodies = Vec::<Body>::new();
     for number in 0..=count {
@@ -120,7 +150,7 @@ fn turn_of_sub_runs(count: usize) -> Vec<Event> {
             AgentRun::new(run, 1, RunFact::Started { agent_id: "a".into(), agent_version: "1.0.0".into() });
         start.parent_run_id = (number > 0).then_some(outer);
         let content = |sequence, fact| Content::new(run, "m".parse().unwrap(), sequence, fact).into();
-        let text = if number == count { "last" } else { "word" };
+        let text = if number == count { last_text } else { "word" };
         bodies.extend([
             start.into(),
             content(2, ContentFact::Started),
@@ -135,10 +165,13 @@ fn turn_of_sub_runs(count: usize) -> Vec<Event> {
 
 pub fn sub_runs(report: &mut Report) {
     const ROUTES: [&str; 2] = ["transcript?as=ui&last=1", "stream"];
-    let [small, large] = [120, 1200].map(|count| {
+    let [small, large] = [120, 1200].map(sized).map(|count| {
         let dir = scratch();
-        let answers =
-            Store::open(&dir).unwrap().submit(turn_of_sub_runs(count), OnRefusal::Stop).wait().unwrap();
+        let answers = Store::open(&dir)
+            .unwrap()
+            .submit(turn_of_sub_runs(count, "last"), OnRefusal::Stop)
+            .wait()
+            .unwrap();
         assert!(answers.iter().all(Result::is_ok));
         let server = Server::start(dir.path(), &[]);
         ROUTES.map(|route| {
@@ -146,7 +179,7 @@ pub fn sub_runs(report: &mut Report) {
                 let answer = server.send(&format!("GET /v1/conversations/c/{route}"), "", "200");
                 assert!(answer.lines().any(|line| line.unwrap().contains(r#""last""#)));
             };
-            percentile((0..5).map(|_| seconds(read_to_the_last_reply) * 1e3).collect(), 0.5)
+            percentile((0..rounds(5)).map(|_| seconds(read_to_the_last_reply) * 1e3).collect(), 0.5)
         })
     });
     for (index, route) in ROUTES.iter().enumerate() {

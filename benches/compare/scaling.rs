@@ -7,7 +7,11 @@ use chatledger::{Event, EventId, Meta, OnRefusal, ProviderMessage, Query, Store,
 use crate::contenders::Contender;
 use crate::measure::{bytes, child, interleaved, run, scratch, seconds};
 use crate::report::Report;
+use crate::size::{sized, sized_at_least};
 use crate::workload::{Shape, Workload};
+
+/// Each of these conversations has another user.
+pub const POPULATED_AT_ONCE: usize = 250;
 
 /// Ingests a workload in a process of its own. Gives the seconds, and the peak memory in MiB.
 fn fill(dir: &Path, mut workload: Workload, events: usize) -> (f64, f64) {
@@ -22,8 +26,8 @@ pub fn resume(report: &mut Report) {
         let workload = || Workload::new(Shape { conversations: 1, random_ids, ..Shape::USUAL }, 4);
         let dirs = [scratch(), scratch()];
         let chat = workload().conversation(0).to_owned();
-        fill(dirs[0].path(), workload(), 10_000);
-        let (ingest, _) = fill(dirs[1].path(), workload(), 1_000_000);
+        fill(dirs[0].path(), workload(), sized(10_000));
+        let (ingest, _) = fill(dirs[1].path(), workload(), sized(1_000_000));
         let times =
             interleaved(&dirs, 21, |dir| [run(child("resume", dir.path()).args([&chat, ids])).0 * 1e3]);
         let name = format!("New process, last 50 messages and one append, {ids} IDs: 10,000 and 1M events");
@@ -39,7 +43,7 @@ pub fn resume(report: &mut Report) {
 pub fn resume_as_child(dir: &Path, chat: &str, ids: &str) {
     let store = Store::open(dir).unwrap();
     let chat = store.conversation(chat).unwrap();
-    assert_eq!(chat.transcript().last(50).unwrap().len(), 50);
+    assert!(chat.transcript().last(50).unwrap().len() >= sized(50));
     let id = match ids {
         "random" => uuid::Builder::from_random_bytes(fastrand::u128(..).to_le_bytes())
             .into_uuid()
@@ -58,15 +62,16 @@ pub fn resume_as_child(dir: &Path, chat: &str, ids: &str) {
 
 pub fn listing(report: &mut Report) {
     let dirs = [scratch(), scratch()];
-    run(child("populate", dirs[0].path()).arg("1000"));
-    let (_, peak) = run(child("populate", dirs[1].path()).arg("100000"));
+    run(child("populate", dirs[0].path()).arg(sized_at_least(1000, POPULATED_AT_ONCE).to_string()));
+    let (_, peak) =
+        run(child("populate", dirs[1].path()).arg(sized_at_least(100_000, POPULATED_AT_ONCE).to_string()));
     let newest = Query::new().limit(20);
     let list = |store: &Store| [seconds(|| assert_eq!(store.list(&newest).unwrap().len(), 20)) * 1e6];
     let first = interleaved(&dirs, 21, |dir| {
         let [newest] = list(&Store::open(dir).unwrap());
         let store = Store::open(dir).unwrap();
-        let labelled =
-            seconds(|| assert_eq!(store.list(&Query::new().label("user", "u-7").limit(4)).unwrap().len(), 4));
+        let rare = Query::new().label("user", "u-7").limit(4);
+        let labelled = seconds(|| assert_eq!(store.list(&rare).unwrap().len(), sized_at_least(4, 1)));
         [newest / 1e3, labelled * 1e3]
     });
     let stores = dirs.each_ref().map(|dir| Store::open(dir).unwrap());
@@ -86,12 +91,15 @@ pub fn listing(report: &mut Report) {
 pub fn populate_as_child(dir: &Path, conversations: usize) {
     let store = Store::open(dir).unwrap();
     let mut words = Workload::new(Shape::USUAL, 5);
-    for batch in 0..conversations / 250 {
+    for batch in 0..conversations / POPULATED_AT_ONCE {
         let mut events = Vec::new();
-        for number in 0..250 {
-            let id = format!("{:032x}", fastrand::Rng::with_seed((batch * 250 + number) as u64).u128(..))
-                .parse()
-                .unwrap();
+        for number in 0..POPULATED_AT_ONCE {
+            let id = format!(
+                "{:032x}",
+                fastrand::Rng::with_seed((batch * POPULATED_AT_ONCE + number) as u64).u128(..)
+            )
+            .parse()
+            .unwrap();
             events.push(Event::new(&id, Meta::new().set("user", format!("u-{number}"))).unwrap());
             events.extend((0..9).map(|_| Event::new(&id, ProviderMessage::user(&words.text(200))).unwrap()));
         }
@@ -113,8 +121,8 @@ pub fn growth(report: &mut Report) {
         ("Verify time for an event", "µs"),
         ("Peak memory of ingest", "MiB"),
     ];
-    let small = interleaved(&[1_000_000], 3, |events| measure(*events))[0];
-    let large = measure(10_000_000);
+    let small = interleaved(&[sized(1_000_000)], 3, |events| measure(*events))[0];
+    let large = measure(sized(10_000_000));
     for (index, (name, unit)) in figures.into_iter().enumerate() {
         report.growth(&format!("{name}: 1M and 10M events"), unit, small[index], large[index]);
     }
@@ -126,7 +134,7 @@ pub fn repeated_image(report: &mut Report) {
     let alphabet = b"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
     let base64: String = (0..1_000_000 * 4 / 3).map(|_| alphabet[rng.usize(..64)] as char).collect();
     let store = Store::open(&dir).unwrap();
-    (0..50).for_each(|_| {
+    (0..sized(50)).for_each(|_| {
         drop(store.conversation("c").unwrap().user(&format!("data:image/png;base64,{base64}")).unwrap())
     });
     Contender::compact(&store);

@@ -6,6 +6,7 @@ use chatledger::{Change, Event, OnRefusal, ProviderMessage, Query, Search, Store
 
 use crate::measure::{child, interleaved, run, scratch, seconds};
 use crate::report::Report;
+use crate::size::{rounds, sized};
 use crate::workload::{Shape, Workload};
 
 const SCOPES: usize = 10_000;
@@ -20,7 +21,7 @@ const MEASURED: [(&str, usize); 2] = [("5000", 5), ("5000-large", 2000)];
 fn fill(store: &Store, scopes: &[(String, usize)]) {
     const ROUNDS: usize = 5;
     let mut words = Workload::new(Shape::USUAL, 30);
-    let texts = Vec::from_iter((0..4096).map(|_| words.text(MESSAGE_BYTES)));
+    let texts = Vec::from_iter((0..sized(4096)).map(|_| words.text(MESSAGE_BYTES)));
     for round in 0..ROUNDS {
         for batch in scopes.chunks(500) {
             let mut events = Vec::new();
@@ -63,9 +64,11 @@ pub fn read_as_child(dir: &Path, scope: &str, what: &str) {
 }
 
 pub fn among_others(report: &mut Report) {
-    let named = |(name, conversations): (&str, usize)| (name.to_owned(), conversations);
+    let named = |(name, conversations): (&str, usize)| (name.to_owned(), sized(conversations));
     let crowded = scratch();
-    let mut everybody = Vec::from_iter((0..SCOPES).map(|number| (format!("{number:04}"), MEASURED[0].1)));
+    let mut everybody =
+        Vec::from_iter((0..sized(SCOPES)).map(|number| named((&format!("{number:04}"), MEASURED[0].1))));
+    everybody[sized(SCOPES) / 2] = named(MEASURED[0]);
     everybody.push(named(MEASURED[1]));
     fill(&Store::open(&crowded).unwrap(), &everybody);
 
@@ -78,7 +81,7 @@ pub fn among_others(report: &mut Report) {
         let stores = dirs.map(|dir| Store::open(dir).unwrap());
         for what in READS {
             // Until its views are whole, as they soon are in a service.
-            for _ in 0..40 {
+            for _ in 0..rounds(40) {
                 assert_eq!(read(&stores[0], scope, what), read(&stores[1], scope, what), "{what}");
             }
             let times = interleaved(&stores, 41, |store| [seconds(|| read(store, scope, what)) * 1e3]);
@@ -92,7 +95,8 @@ pub fn among_others(report: &mut Report) {
     }
 
     let store = Store::open(&crowded).unwrap();
-    let making =
-        seconds(|| (0..100_000).for_each(|_| drop(std::hint::black_box(store.scope(["users", "5000"])))));
+    let making = seconds(|| {
+        (0..sized(100_000)).for_each(|_| drop(std::hint::black_box(store.scope(["users", "5000"]))))
+    });
     report.figure("Making a scoped handle", "ns", making * 1e4);
 }

@@ -10,6 +10,7 @@ use rusqlite::Connection;
 
 use crate::measure::{bytes, child, interleaved, run, scratch, seconds};
 use crate::report::Report;
+use crate::size::sized;
 use crate::workload::{Shape, Workload};
 
 const CONVERSATIONS: usize = 10_000;
@@ -51,7 +52,7 @@ fn fill(store: &Store, sqlite: &Connection) -> [(&'static str, String); 4] {
     sqlite
         .execute_batch("create table messages (id integer primary key, conversation text, text text); begin")
         .unwrap();
-    for number in 0..CONVERSATIONS {
+    for number in 0..sized(CONVERSATIONS) {
         let conversation = conversation(number);
         let mut events = Vec::new();
         for index in 0..MESSAGES_EACH {
@@ -66,11 +67,12 @@ fn fill(store: &Store, sqlite: &Connection) -> [(&'static str, String); 4] {
     sqlite.execute_batch("commit; pragma wal_checkpoint(truncate)").unwrap();
     store.compact().unwrap();
     let word = |rank: usize| words.word(rank);
+    let [common, less_common] = [20, 50].map(sized).map(word);
     [
         ("a word in 5 messages", "ticket777".to_owned()),
         ("the 1,000th most common word", word(1000).to_owned()),
-        ("two common words", format!("{} {}", word(20), word(50))),
-        ("a phrase", format!("\"{} {}\"", word(20), word(50))),
+        ("two common words", format!("{common} {less_common}")),
+        ("a phrase", format!("\"{common} {less_common}\"")),
     ]
 }
 
@@ -104,11 +106,11 @@ pub fn against_fts5(report: &mut Report) {
     }
 
     // Each round writes to another conversation, so the mean includes the searches that commit the index.
-    const ROUNDS: usize = 200;
+    let rounds = sized(200);
     for (name, query) in &queries[..2] {
         let mut totals = [0.0; 2];
-        for round in 0..ROUNDS {
-            let conversation = conversation(round * 37);
+        for round in 0..rounds {
+            let conversation = conversation(round * 37 % sized(CONVERSATIONS));
             totals[0] += seconds(|| {
                 insert(&sqlite, &conversation, "One more thing");
                 ask_fts5(&sqlite, query)
@@ -118,7 +120,7 @@ pub fn against_fts5(report: &mut Report) {
                 ask_chatledger(&store, query)
             });
         }
-        let [fts5, ours] = totals.map(|total| total * 1e3 / ROUNDS as f64);
+        let [fts5, ours] = totals.map(|total| total * 1e3 / rounds as f64);
         report.pair(&format!("One append and then {name}, mean: FTS5 and chatledger"), "ms", fts5, ours);
     }
 }

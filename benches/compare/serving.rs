@@ -10,6 +10,7 @@ use chatledger::{Custom, Event, Json};
 use crate::measure::{peak_mib, percentile, scratch, seconds};
 use crate::report::Report;
 use crate::requests::TOKEN;
+use crate::size::{sized, sized_at_least};
 
 const WRITERS: usize = 64;
 const FOLLOWERS: usize = 1000;
@@ -29,7 +30,7 @@ fn request(socket: &mut BufReader<TcpStream>, line: &str, body: &str) -> usize {
 
 /// Each event holds the time at which its request began, so a delay includes the sync.
 fn write(mut socket: BufReader<TcpStream>, chat: usize, epoch: Instant, pause_ms: u64) {
-    for _ in 0..EVENTS_EACH {
+    for _ in 0..sized(EVENTS_EACH) {
         std::thread::sleep(Duration::from_micros(fastrand::u64(..=2000 * pause_ms)));
         let ping = Custom::new("ping", Json::of(&epoch.elapsed().as_secs_f64()).unwrap());
         let event = Event::new(&chat.to_string().parse().unwrap(), ping).unwrap();
@@ -43,7 +44,7 @@ async fn delays_ms(socket: TcpStream, epoch: Instant) -> Vec<f64> {
     let socket = tokio::net::TcpStream::from_std(socket).unwrap();
     let mut text = Vec::new();
     let mut delays = Vec::new();
-    while delays.len() < EVENTS_EACH {
+    while delays.len() < sized(EVENTS_EACH) {
         socket.readable().await.unwrap();
         assert!(!matches!(socket.try_read_buf(&mut text), Ok(0)), "a stream ended");
         let whole = text.iter().rposition(|byte| *byte == b'\n').map_or(0, |last| last + 1);
@@ -71,7 +72,7 @@ pub fn followers(report: &mut Report) {
             request(&mut socket, &format!("GET /v1/conversations/{}/events", number % WRITERS), "");
             runtime.spawn(delays_ms(socket.into_inner(), epoch))
         };
-        let followers = Vec::from_iter((0..FOLLOWERS).map(follow));
+        let followers = Vec::from_iter((0..sized_at_least(FOLLOWERS, WRITERS)).map(follow));
         let mut delays = Vec::new();
         let elapsed = seconds(|| {
             std::thread::scope(|scope| {
@@ -83,7 +84,7 @@ pub fn followers(report: &mut Report) {
         });
 
         let name = |figure| format!("Server, {pace}: {figure}");
-        report.figure(&name("appends"), "events/s", (WRITERS * EVENTS_EACH) as f64 / elapsed);
+        report.figure(&name("appends"), "events/s", (WRITERS * sized(EVENTS_EACH)) as f64 / elapsed);
         let [median, p99] = [0.5, 0.99].map(|share| percentile(delays.clone(), share));
         report.pair(&name("from request to follower, median and p99"), "ms", median, p99);
         report.figure(&name("peak memory"), "MiB", peak_mib(server.id()));

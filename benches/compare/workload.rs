@@ -8,6 +8,9 @@ use std::path::Path;
 use chatledger::Timestamp;
 use fastrand::Rng;
 
+/// So many events give each of the usual conversations some.
+pub const LEAST_EVENTS: usize = 1000;
+
 #[derive(Clone, Copy)]
 pub struct Shape {
     pub conversations: usize,
