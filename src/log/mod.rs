@@ -23,6 +23,7 @@ mod retention;
 mod sha256_lanes;
 
 pub(crate) use append::{Append, Piece};
+pub(crate) use block::decompress;
 #[cfg(fuzzing)]
 pub(crate) use block::fuzz as fuzz_codecs;
 pub(crate) use cache::{ByBytes, Cache, Weighted};

@@ -353,6 +353,24 @@ async def test_the_loop_goes_on_while_a_write_waits_and_a_cancelled_write_settle
     assert chat.to_blocking().position() == 1
 
 
+async def test_a_read_from_memory_takes_no_thread_and_lets_other_tasks_run(tmp_path, monkeypatch):
+    async with await chatledger.open_async(tmp_path) as store:
+        chat = store.conversation("c")
+        await chat.user("One")
+        await chat.items(last=1)
+        await chat.user("Two")
+        with monkeypatch.context() as patch:
+            patch.delattr(chatledger._threads, "off_loop")
+            others = []
+            asyncio.get_running_loop().call_soon(others.append, "ran")
+            for _ in range(20):
+                assert (await chat.items(last=1))[0]["value"]["content"] == "Two"
+            assert others == ["ran"]
+        with chatledger.open(tmp_path) as other:
+            other.conversation("c").user("Three")
+        assert (await chat.items(last=1))[0]["value"]["content"] == "Three"
+
+
 def test_a_list_goes_by_activity_and_has_filters(store):
     start = datetime.now(timezone.utc) - timedelta(seconds=1)
     for name in ("first", "second"):

@@ -40,7 +40,7 @@ fn plausible(stored: &[u8], len: u64) -> Option<usize> {
 }
 
 /// The bytes of a zstd frame, if there are exactly `len` of them.
-pub(in crate::log) fn decompress(stored: &[u8], len: u64) -> Option<Vec<u8>> {
+pub(crate) fn decompress(stored: &[u8], len: u64) -> Option<Vec<u8>> {
     thread_local!(static DECOMPRESSOR: RefCell<Decompressor> = RefCell::default());
     let len = plausible(stored, len)?;
     let bytes = match DECOMPRESSOR.try_with(|zstd| zstd.borrow_mut().decompress(stored, len)) {

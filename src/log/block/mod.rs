@@ -19,7 +19,8 @@ use bincode::{Decode, Encode};
 use self::blobs::WithoutBlobs;
 use self::columns::Lanes;
 use self::compression::Compressor;
-pub(in crate::log) use self::compression::{Level, decompress};
+pub(in crate::log) use self::compression::Level;
+pub(crate) use self::compression::decompress;
 use crate::encryption::Purpose;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Encode, Decode)]

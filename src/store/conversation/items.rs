@@ -111,7 +111,7 @@ impl<M: Mode> Conversation<M> {
 impl Conversation {
     fn read_items(&self, before: Position, count: usize) -> Result<Vec<Item>> {
         let (page, mut reader) = self.choose(|index, parts, at| {
-            index.with_outline(parts, at, |outline| outline.items(before, count))
+            index.with_outline_of_last(count, parts, at, |outline| outline.items(before, count))
         })?;
         if self.wait == Wait::No && !page.never_given.ranges().is_empty() {
             return Err(not_at_hand());

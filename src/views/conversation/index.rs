@@ -418,13 +418,25 @@ impl ConversationIndex {
 
     /// Offers outlines of ever more of the conversation up to position `at`, until `choose` has an answer, as it
     /// must for a whole one.
-    pub fn with_outline<'a, T>(
+    pub fn with_outline<T>(
         &self,
-        source: impl Into<PartSource<'a>>,
+        views: &Views,
         at: Position,
         choose: impl FnMut(&Outline) -> Option<T>,
     ) -> Result<T, IndexError> {
-        Ok(messages::with_outline(source.into(), &self.files, &self.newest.parts.ops, at, choose)?)
+        const USUAL_MESSAGES: usize = if cfg!(test) { 3 } else { 48 };
+        self.with_outline_of_last(USUAL_MESSAGES, views.into(), at, choose)
+    }
+
+    /// The same for a caller who knows about how many messages it needs.
+    pub fn with_outline_of_last<T>(
+        &self,
+        messages: usize,
+        source: PartSource<'_>,
+        at: Position,
+        choose: impl FnMut(&Outline) -> Option<T>,
+    ) -> Result<T, IndexError> {
+        Ok(messages::with_outline(source, &self.files, &self.newest.parts.ops, at, messages, choose)?)
     }
 
     /// The messages that have an open call at position `at`.

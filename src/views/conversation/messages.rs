@@ -1,5 +1,6 @@
 //! Reads the message index from the newest end, so that a reader's cost follows its answer.
 
+use std::borrow::Cow;
 use std::cell::LazyCell;
 
 use foldhash::HashSet;
@@ -56,17 +57,25 @@ impl ChunkFile {
     }
 }
 
-const OPS_TRIED_FIRST: usize = if cfg!(test) { 4 } else { 96 };
-/// Going through more would itself be a wait.
-const MOST_OPS_AT_HAND: usize = 2048;
+/// Beyond one for each message that is wanted, the first outline has so many ops.
+const SPARE_OPS: usize = if cfg!(test) { 1 } else { 8 };
+
+impl PartSource<'_> {
+    /// Going through very many ops is itself a wait.
+    fn afford(self, ops: usize) -> Result<(), LostChunk> {
+        const MOST_OPS_AT_HAND: usize = 2048;
+        if self.wait == Wait::No && ops > MOST_OPS_AT_HAND { Err(LostChunk) } else { Ok(()) }
+    }
+}
 
 /// Offers outlines of ever more of the ops up to position `at`, until `choose` has an answer, as it must for a whole
-/// one. `newest` are the ops that follow the files.
+/// one. `newest` are the ops that follow the files, and `wanted_messages` is about how many `choose` needs.
 pub(super) fn with_outline<T>(
     source: PartSource<'_>,
     files: &[ChunkFile],
     newest: &MessageOps,
     at: Position,
+    wanted_messages: usize,
     mut choose: impl FnMut(&Outline) -> Option<T>,
 ) -> Result<T, LostChunk> {
     let overview = match files.iter().rfind(|file| file.end.position <= at) {
@@ -75,8 +84,20 @@ pub(super) fn with_outline<T>(
     };
     let mut unread =
         Unread { files: &files[..files.partition_point(|file| file.after < at)], last_pages: None, at };
-    // A busy conversation has thousands of ops in memory, and most reads want only its last few messages.
-    if let Some((first, tail)) = newest.tail(OPS_TRIED_FIRST).filter(|(first, _)| *first <= at) {
+    let mut after = files.last().map_or(Position::ZERO, |file| file.end.position);
+
+    // A busy conversation has thousands of ops in memory, a page has hundreds, and most reads want the last few.
+    let mut tried_len = wanted_messages.saturating_add(SPARE_OPS);
+    let mut newest = Cow::Borrowed(newest);
+    if after <= at
+        && newest.len() <= tried_len
+        && let Some((first, mut page)) = unread.pop(source)?
+    {
+        page.append(newest.into_owned());
+        (after, newest) = (first.previous(), Cow::Owned(page));
+    }
+    while let Some((first, tail)) = newest.tail(tried_len).filter(|(first, _)| *first <= at) {
+        source.afford(tail.len())?;
         let keys_in_memory = LazyCell::new(|| HashSet::from_iter(newest.keys_before(first)));
         // A false "yes", for a file that is lost, only makes the outline begin later.
         let introduced_earlier =
@@ -86,25 +107,21 @@ pub(super) fn with_outline<T>(
         {
             return Ok(answer);
         }
+        tried_len *= 4;
     }
     // Newest first.
     let mut loaded: Vec<MessageOps> = Vec::new();
-    let mut after = files.last().map_or(Position::ZERO, |file| file.end.position);
     let mut len = if after < at { newest.len() } else { 0 };
     let mut wanted_len = 1;
     loop {
         while len < wanted_len && !unread.files.is_empty() {
-            if let Some(row) = unread.pop(source)? {
-                let page: MessageOps =
-                    decompress(&unread.files[unread.files.len() - 1].read_cached(source, row.page)?)?;
+            if let Some((first, page)) = unread.pop(source)? {
                 len += page.len();
                 loaded.push(page);
-                after = Position::from(row.first).previous();
+                after = first.previous();
             }
         }
-        if source.wait == Wait::No && len > MOST_OPS_AT_HAND {
-            return Err(LostChunk);
-        }
+        source.afford(len)?;
         if unread.files.is_empty() {
             after = Position::ZERO;
         }
@@ -112,7 +129,7 @@ pub(super) fn with_outline<T>(
         let introduced_earlier =
             |key| unread.may_introduce(source, key).map_err(|error| lost = Some(error)).unwrap_or(true);
         let outline =
-            Outline::of(loaded.iter().rev().chain([newest]), after, at, &overview, introduced_earlier);
+            Outline::of(loaded.iter().rev().chain([&*newest]), after, at, &overview, introduced_earlier);
         if let Some(error) = lost {
             return Err(error);
         }
@@ -134,20 +151,19 @@ struct Unread<'a> {
 }
 
 impl Unread<'_> {
-    /// Takes the newest page of the last file. If that has no more, it takes the file away.
-    fn pop(&mut self, source: PartSource<'_>) -> Result<Option<PageRow>, LostChunk> {
+    /// Takes the newest page of the last file, with its first position. If that has no more, it takes the file away.
+    fn pop(&mut self, source: PartSource<'_>) -> Result<Option<(Position, MessageOps)>, LostChunk> {
         let Some((file, earlier)) = self.files.split_last() else { return Ok(None) };
         let mut pages = match self.last_pages.take() {
             Some(pages) => pages,
             None => file.op_pages(source)?.into_iter().filter(|row| row.first <= self.at.get()).collect(),
         };
-        let row = pages.pop();
-        if row.is_some() {
-            self.last_pages = Some(pages);
-        } else {
+        let Some(row) = pages.pop() else {
             self.files = earlier;
-        }
-        Ok(row)
+            return Ok(None);
+        };
+        self.last_pages = Some(pages);
+        Ok(Some((Position::from(row.first), decompress(&file.read_cached(source, row.page)?)?)))
     }
 
     fn may_introduce(&self, source: PartSource<'_>, key: Key) -> Result<bool, LostChunk> {

@@ -2,7 +2,7 @@
 
 use bincode::{Decode, Encode};
 
-use crate::log::{Wait, bytes};
+use crate::log::{self, Wait, bytes};
 use crate::views::directory::Views;
 
 /// A chunk's file is gone, or fails a checksum.
@@ -62,5 +62,6 @@ pub(super) fn compress(value: &impl Encode) -> Vec<u8> {
 }
 
 pub(super) fn decompress<T: Decode<()>>(compressed: &[u8]) -> Result<T, LostChunk> {
-    bytes::decode(&zstd::decode_all(compressed).map_err(|_| LostChunk)?).ok_or(LostChunk)
+    let len = zstd::zstd_safe::get_frame_content_size(compressed).ok().flatten().ok_or(LostChunk)?;
+    log::decompress(compressed, len).and_then(|bytes| bytes::decode(&bytes)).ok_or(LostChunk)
 }

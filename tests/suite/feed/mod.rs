@@ -1,5 +1,6 @@
 //! The whole store as one log: `changes`, `tables` and `sync`.
 
+mod at_hand;
 mod changes;
 #[cfg(feature = "cli")]
 mod commands;

@@ -6,6 +6,7 @@ is safe since the store survives being killed at any point.
 
 import asyncio
 import contextlib
+import itertools
 import os
 import queue
 import sys
@@ -131,6 +132,9 @@ class NotAtHand(BaseException):
 
 # Whether the store's calls must answer from memory, or else raise `NotAtHand`.
 is_on_loop = ContextVar("is_on_loop", default=False)
+# A program that reads in a loop must not starve the other tasks, but a turn of the loop costs a third of a read.
+_READS_PER_TURN = 16
+_reads = itertools.count()
 
 
 async def read_soon(read: Callable[[], T]) -> T:
@@ -142,8 +146,8 @@ async def read_soon(read: Callable[[], T]) -> T:
         asyncio.get_running_loop()
     except RuntimeError:
         return await off_loop(read)
-    # A program that reads in a loop must not starve the other tasks.
-    await asyncio.sleep(0)
+    if next(_reads) % _READS_PER_TURN == 0:
+        await asyncio.sleep(0)
     token = is_on_loop.set(True)
     try:
         return read()
