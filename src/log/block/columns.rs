@@ -230,7 +230,7 @@ impl Lanes<'_> {
         let mut column_numbers = ColumnNumbers::default();
         let shapes = shapes.0.split_inclusive(|byte| *byte == b'\n');
         let shapes: Vec<_> = shapes.map(|shape| Shape::new(shape, &mut column_numbers)).collect();
-        let mut columns = Vec::new();
+        let mut columns = Vec::with_capacity(column_numbers.len());
         for _ in 0..column_numbers.len() {
             columns.push(ColumnReader {
                 last: None,
@@ -246,12 +246,12 @@ impl Lanes<'_> {
         while let Some(number) = steps.number() {
             let shape = shapes.get(usize::try_from(number).ok()?)?;
             for slot in &shape.slots {
-                columns[slot.column].write_slot(&slot.prefix, steps.byte()?, &mut shared, &mut text)?;
+                columns[slot.column].write_slot(shape.prefix(slot), steps.byte()?, &mut shared, &mut text)?;
                 if text.len() > text_bytes {
                     return None;
                 }
             }
-            text.end().extend_from_slice(&shape.suffix);
+            text.end().extend_from_slice(shape.suffix());
             if text.len() > text_bytes {
                 return None;
             }

@@ -64,15 +64,15 @@ pub(super) fn split(line: &[u8], shape: &mut Vec<u8>, values: &mut Vec<Range<usi
     shape.extend(&line[copied..]);
 }
 
-/// A shape, ready for use.
+/// A shape, ready for use. Each key of a state makes a shape of its own, so making one must allocate little.
 pub(super) struct Shape {
+    bytes: Box<[u8]>,
     pub slots: Vec<Slot>,
-    pub suffix: Vec<u8>,
 }
 
 pub(super) struct Slot {
-    pub prefix: Vec<u8>,
-    mark: u8,
+    /// Where its prefix is in the shape. Its mark comes next.
+    prefix: Range<usize>,
     pub column: usize,
 }
 
@@ -81,19 +81,30 @@ pub(super) type ColumnNumbers = HashMap<Vec<u8>, usize>;
 
 impl Shape {
     pub fn new(shape: &[u8], columns: &mut ColumnNumbers) -> Self {
-        let mut slots = Vec::new();
-        let mut suffix = Vec::new();
-        for piece in shape.split_inclusive(|byte| (REST..=STRING).contains(byte)) {
-            match piece {
-                [prefix @ .., mark @ REST..=STRING] => {
-                    let next = columns.len();
-                    let column = *columns.entry(prefix.to_vec()).or_insert(next);
-                    slots.push(Slot { prefix: prefix.to_vec(), mark: *mark, column });
-                }
-                _ => suffix = piece.to_vec(),
+        let mut slots = Vec::with_capacity(shape.len().min(MOST_SLOTS + 1));
+        let mut start = 0;
+        for end in memchr::memchr3_iter(STRING, DIGITS, REST, shape) {
+            let prefix = &shape[start..end];
+            let column = columns.get(prefix).copied().unwrap_or(columns.len());
+            if column == columns.len() {
+                columns.insert(prefix.to_vec(), column);
             }
+            slots.push(Slot { prefix: start..end, column });
+            start = end + 1;
         }
-        Self { slots, suffix }
+        Self { bytes: shape.into(), slots }
+    }
+
+    /// What comes before a slot's value.
+    #[inline]
+    pub fn prefix(&self, slot: &Slot) -> &[u8] {
+        &self.bytes[slot.prefix.clone()]
+    }
+
+    /// What comes after the last value.
+    #[inline]
+    pub fn suffix(&self) -> &[u8] {
+        &self.bytes[self.slots.last().map_or(0, |slot| slot.prefix.end + 1)..]
     }
 
     /// Whether the line has this shape, and if so where its values are. It is much faster than [`split`].
@@ -101,8 +112,8 @@ impl Shape {
         values.clear();
         let mut rest = line;
         for slot in &self.slots {
-            let Some(value) = rest.strip_prefix(slot.prefix.as_slice()) else { return false };
-            let len = match slot.mark {
+            let Some(value) = rest.strip_prefix(self.prefix(slot)) else { return false };
+            let len = match self.bytes[slot.prefix.end] {
                 STRING => string_len(value),
                 DIGITS => Some(digits_len(value)),
                 _ => Some(value.len()),
@@ -112,6 +123,6 @@ impl Shape {
             values.push(start..start + len);
             rest = &value[len..];
         }
-        rest == self.suffix
+        rest == self.suffix()
     }
 }
