@@ -8,7 +8,7 @@ use time::format_description::well_known::Rfc3339;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use crate::error::Result;
-use crate::event::{ConversationId, Timestamp};
+use crate::event::{CallUpdate, ConversationId, Timestamp};
 use crate::import::place::Place;
 use crate::import::report::ImportReport;
 use crate::json::Node;
@@ -92,6 +92,8 @@ pub(in crate::import) enum Content {
         /// The first of the earlier entries that the model was still given.
         tail: Option<usize>,
     },
+    /// That the person refused a call, which is then its result.
+    Denial(CallUpdate),
     /// A request that failed for good.
     Failure(String),
 }
@@ -104,11 +106,13 @@ pub(in crate::import) struct Speech {
     /// The provider's `usage` object.
     pub usage: Option<String>,
     pub finish: Option<String>,
+    /// That the person allowed the call whose result it is.
+    pub approval: Option<CallUpdate>,
 }
 
 impl Speech {
     pub fn new(format: Provider, json: String) -> Self {
-        Self { format, json, model: None, usage: None, finish: None }
+        Self { format, json, model: None, usage: None, finish: None, approval: None }
     }
 }
 

@@ -121,6 +121,7 @@ impl Stored {
                     self.spent += data.root().field("tokens").unwrap_or_default();
                 }
             }
+            Body::Call(_) => opens_message = false,
             Body::Rewind(rewind) => {
                 if let Some(cut) = self.shown.iter().rposition(|shown| shown.id.message_id() == rewind.before)
                 {

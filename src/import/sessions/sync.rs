@@ -12,7 +12,7 @@ use xxhash_rust::xxh3::xxh3_64_with_seed;
 use super::session::{Content, Entry, Loaded, Loader, Session, Speech, excess};
 use super::stored::{EntryId, Shown, Stored};
 use crate::error::{Error, Result};
-use crate::event::{Body, ConversationId, Event, Mask, Meta, Refusal, Rewind, Timestamp};
+use crate::event::{Body, CallUpdate, ConversationId, Event, Mask, Meta, Refusal, Rewind, Timestamp};
 use crate::import::emit::{Emitter, failure, step_end};
 use crate::import::omissions::Omissions;
 use crate::import::place::Place;
@@ -312,9 +312,16 @@ impl<L: Loader> Update<'_, '_, L> {
     }
 
     fn append(&mut self, index: usize, loaded: Loaded) {
-        let Loaded { place, time, joined_at, content } = loaded;
+        let Loaded { place, time, joined_at, mut content } = loaded;
         // A mask goes from a message to its later versions by their time, and so must it to the parts of one.
         self.time = joined_at.filter(|time| self.replaced_masks.contains(time)).or(time).or(self.time);
+        // Only a call that has no result yet takes an approval.
+        if let Content::Speech(speech) = &mut content
+            && let Some(approval) = speech.approval.take()
+        {
+            let event_id = self.stored.next_event_id(None);
+            self.push_or_report(self.call_event(&event_id, approval));
+        }
         let id = self.nodes[index].id;
         let event_id = self.stored.next_event_id(Some(id));
         let mut opens_message = self.session.entries[index].opens_message;
@@ -357,6 +364,7 @@ impl<L: Loader> Update<'_, '_, L> {
                 let data = data.put_some("tail_start_id", tail.map(|tail| self.nodes[tail].id.message_id()));
                 self.push(place, self.emitter.event(event_id, "compaction.ended", data)?)?;
             }
+            Content::Denial(denial) => self.push(place, self.call_event(event_id, denial)?)?,
             Content::Failure(reason) => {
                 let step = || self.data().put("assistantMessageID", &message_id);
                 let model = Object::new().put("id", "").put("providerID", "");
@@ -369,6 +377,10 @@ impl<L: Loader> Update<'_, '_, L> {
             }
         }
         Ok(())
+    }
+
+    fn call_event(&self, event_id: &str, update: CallUpdate) -> Result<Event, Refusal> {
+        Event::with_id(&self.session.conversation, &event_id.parse()?, self.time, Body::Call(update))
     }
 
     fn speech_event(

@@ -219,3 +219,25 @@ fn a_side_question_counts_only_its_own_reply_and_a_greeting_is_no_conversation()
     assert_eq!(import(&it.store, &it.claude).conversations, 2);
     assert_eq!(summary(&it.store, "agent-aside_question-0123").tokens.output, 10.0);
 }
+
+#[test]
+fn what_the_person_allowed_or_refused_is_an_approval_and_is_imported_once() {
+    let it = machine();
+    let mut session = Claude::new("s");
+    session.user("Go.");
+    for (call, source) in [("a", "user_temporary"), ("b", "config"), ("c", "user_reject")] {
+        session.call(call, call, 1).result(call, "Output");
+        session.lines.last_mut().unwrap()["permissionDecision"] = json!({"source": source});
+    }
+    session.save(&it.claude);
+    import(&it.store, &it.claude);
+    session.user("Thanks.").save(&it.claude);
+    assert_eq!(import(&it.store, &it.claude).appended, 1);
+
+    let transcript = json!(it.store.conversation("s").unwrap().transcript().all().unwrap());
+    let approvals = [1, 2, 3].map(|index| &transcript[index]["content"][0]["approval"]);
+    assert_eq!(
+        json!(approvals),
+        json!([{"status": "approved"}, null, {"status": "denied", "reason": "Output"}])
+    );
+}

@@ -5,6 +5,7 @@ use std::path::{Component, Path, PathBuf};
 use std::rc::Rc;
 
 use crate::error::Result;
+use crate::event::{CallFact, CallUpdate};
 use crate::import::agents::lines::{Lines, Reread, Span};
 use crate::import::agents::title;
 use crate::import::emit::without;
@@ -92,6 +93,7 @@ impl<L: Reread> Loader for Transcript<L> {
         let transcript = lines.path().to_owned();
         let mut time = None;
         let mut text = String::new();
+        let mut decision = None;
         let mut blocks = Blocks::default();
         let mut speech = Speech::new(Provider::Anthropic, String::new());
         for span in &source.lines {
@@ -106,6 +108,7 @@ impl<L: Reread> Loader for Transcript<L> {
                     describe_reply(&mut speech, line);
                 }
                 Kind::Results => {
+                    decision = decision_in(line, content);
                     for result in content.items().filter(|block| block.has_text("type", "tool_result")) {
                         match whole_output(result, &transcript, &span.place(), report) {
                             Some(output) => {
@@ -123,9 +126,10 @@ impl<L: Reread> Loader for Transcript<L> {
             }
         }
         let content = match source.kind {
-            Kind::Prompt | Kind::Results => {
-                Content::Speech(Speech { json: blocks.into_message("user"), ..speech })
-            }
+            Kind::Prompt | Kind::Results => match decision {
+                Some(denial) if denial.fact.ends_the_call() => Content::Denial(denial),
+                approval => Content::Speech(Speech { json: blocks.into_message("user"), approval, ..speech }),
+            },
             Kind::Reply => Content::Speech(Speech { json: blocks.into_message("assistant"), ..speech }),
             Kind::Note | Kind::AddedBlocks => Content::Synthetic(text),
             Kind::Failure => Content::Failure(text),
@@ -139,6 +143,20 @@ impl<L: Reread> Loader for Transcript<L> {
         };
         Ok(Loaded { place: source.lines[0].place(), time, joined_at, content })
     }
+}
+
+/// A person's answer to the question whether a tool may run. What a rule or a mode has settled was never asked.
+fn decision_in(line: Node<'_>, content: Node<'_>) -> Option<CallUpdate> {
+    let decision = line.get("permissionDecision")?;
+    // It names no call, so it can only be about a line's one result.
+    let mut results = content.items().filter(|block| block.has_text("type", "tool_result"));
+    let (Some(result), None) = (results.next(), results.next()) else { return None };
+    let fact = match &*decision.text("source")? {
+        "user_temporary" | "user_permanent" => CallFact::Approved { reason: None },
+        "user_reject" => CallFact::Denied { reason: result.get("content").map(text_of) },
+        _ => return None,
+    };
+    Some(CallUpdate::new(result.text("tool_use_id")?, fact))
 }
 
 /// Later lines know more of a reply than earlier ones.
