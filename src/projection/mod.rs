@@ -26,8 +26,8 @@ mod transcript;
 pub(crate) use self::activity::{INTERRUPTED, is_activity};
 pub use fold::Projection;
 pub(crate) use outline::{
-    CompactionMark, Landmark, Last, MessageOps, NeedsEarlierOps, OpenMessages, Outline, Overview, Past,
-    Selection,
+    CompactionMark, ItemPage, Landmark, Last, MessageOps, NeedsEarlierOps, OpenMessages, Outline, Overview,
+    Past, Selection,
 };
 pub use requests::{Request, Requests};
 pub(crate) use routing::{ResultPlace, Router, Slot, SlotKind};

@@ -22,8 +22,8 @@ mod store_wide;
 
 pub(crate) use self::catalog::CatalogHome;
 pub(crate) use self::conversation::{
-    ConversationIndex, FamilySpan, FamilySpans, IndexCache, IndexError, IndexGuard, KeyRange, PartSource,
-    SetKey, Tail, Tails, build,
+    ConversationIndex, FamilySpan, FamilySpans, IndexCache, IndexError, IndexGuard, KeyRange, PageQuery,
+    PartSource, SetKey, Tail, Tails, build,
 };
 pub(crate) use self::directory::Views;
 pub use self::feed::ResetReason;

@@ -59,12 +59,13 @@ impl Store {
     }
 
     #[napi(catch_unwind)]
+    pub fn call_at_hand(&self, operation: String, request: String) -> Option<String> {
+        Some(api::call_at_hand(&self.handle().ok()?, &operation, &request)?.json)
+    }
+
+    #[napi]
     pub fn call(&self, ticket: u32, operation: String, request: String) {
         let store = self.handle();
-        if let Some(answer) = store.as_ref().ok().and_then(|it| api::call_at_hand(it, &operation, &request)) {
-            // This too goes through the event loop, or a program that reads in a loop would starve its timers.
-            return self.whole.inbox.reply_to(ticket).send(Ok(Some(answer.json)));
-        }
         self.whole.call(ticket, move |_| Ok(Some(api::call(&store?, &operation, &request)?.json)));
     }
 

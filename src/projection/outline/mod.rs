@@ -33,6 +33,7 @@ mod versions;
 pub(crate) use open_calls::OpenMessages;
 pub(crate) use ops::MessageOps;
 pub(crate) use overview::{CompactionMark, Landmark, Last, NeedsEarlierOps, Overview, Past};
+pub(crate) use queries::ItemPage;
 pub(crate) use selection::Selection;
 pub(crate) use stretch::Outline;
 

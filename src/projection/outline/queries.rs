@@ -9,13 +9,14 @@ use crate::event::{Key, Position, Space};
 use crate::projection::routing::{Effect, Miss, Router, Slot, SlotKind};
 
 /// Some items, and where to read them.
+#[derive(Clone)]
 pub(crate) struct ItemPage {
     pub given: Vec<GivenItem>,
     /// The messages that no event holds whole.
     pub never_given: Selection,
 }
 
-#[derive(Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 pub(crate) struct GivenItem {
     pub place: Position,
     pub event: Position,

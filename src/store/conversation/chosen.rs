@@ -11,6 +11,15 @@ use crate::views::{ConversationIndex, IndexError, PartSource, Tail};
 /// A read of more events than this would not find them in a tail the next time, and only push others out.
 const MOST_KEPT_EVENTS: usize = 512;
 
+/// What a read chooses its events by.
+pub(super) struct Choice<'a> {
+    pub index: &'a ConversationIndex,
+    pub parts: PartSource<'a>,
+    pub tail: Option<&'a Tail>,
+    /// The last position that the handle sees.
+    pub at: Position,
+}
+
 /// The events of the history that an index had taken in when it chose some.
 pub(super) struct EventReader<'a> {
     chat: &'a Conversation,
@@ -22,11 +31,11 @@ impl Conversation {
     /// Like [`read_index`](Self::read_index), and also for a handle that may not wait.
     pub(super) fn choose<T>(
         &self,
-        mut choose: impl FnMut(&ConversationIndex, PartSource<'_>, Position) -> Result<T, IndexError>,
+        mut choose: impl FnMut(Choice<'_>) -> Result<T, IndexError>,
     ) -> Result<(T, EventReader<'_>)> {
         let mut read = |index: &mut ConversationIndex, parts: PartSource<'_>| {
-            let last = index.end.position.min(self.horizon());
-            Ok((choose(index, parts, last)?, index.tail()))
+            let (at, tail) = (index.end.position.min(self.horizon()), index.tail());
+            Ok((choose(Choice { index, parts, tail: tail.as_deref(), at })?, tail))
         };
         let ((chosen, tail), history) = match self.wait {
             Wait::Yes => self.read_index(|index, views, _| read(index, views.into()))?,

@@ -4,6 +4,7 @@ use foldhash::HashMap;
 use serde::Serialize;
 
 use super::checked::Decided;
+use super::chosen::Choice;
 use super::handle::{Conversation, not_at_hand, or_nothing};
 use crate::error::Result;
 use crate::event::{Body, Native, Pop, Position, ProviderMessage};
@@ -11,7 +12,7 @@ use crate::json::Json;
 use crate::log::Wait;
 use crate::projection::Message;
 use crate::store::mode::{Blocking, Mode};
-use crate::views::build;
+use crate::views::{PageQuery, build};
 
 /// A message as it was given.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
@@ -110,8 +111,10 @@ impl<M: Mode> Conversation<M> {
 
 impl Conversation {
     fn read_items(&self, before: Position, count: usize) -> Result<Vec<Item>> {
-        let (page, mut reader) = self.choose(|index, parts, at| {
-            index.with_outline_of_last(count, parts, at, |outline| outline.items(before, count))
+        let (page, mut reader) = self.choose(|Choice { index, parts, tail, at }| {
+            let page =
+                || index.with_outline_of_last(count, parts, at, |outline| outline.items(before, count));
+            tail.map_or_else(page, |tail| tail.page(PageQuery { at, before, count }, page))
         })?;
         if self.wait == Wait::No && !page.never_given.ranges().is_empty() {
             return Err(not_at_hand());

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
+use super::chosen::Choice;
 use super::handle::{Conversation, or_nothing};
 use crate::error::Result;
 use crate::event::{Body, Position};
@@ -90,7 +91,8 @@ impl<M: Mode> State<M> {
 
 impl Conversation {
     pub(crate) fn state_entries(&self, range: &KeyRange, count: usize) -> Result<Vec<StateEntry>> {
-        let (keys, mut reader) = self.choose(|index, parts, at| index.last_keys(parts, range, count, at))?;
+        let (keys, mut reader) =
+            self.choose(|Choice { index, parts, at, .. }| index.last_keys(parts, range, count, at))?;
         // One event may have set many of the keys, and is parsed once.
         let mut by_event = BTreeMap::<Position, Vec<String>>::new();
         for SetKey { key, position } in keys {

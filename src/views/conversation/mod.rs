@@ -42,4 +42,4 @@ pub(crate) use index::{ConversationIndex, IndexError};
 pub(crate) use keys::{KeyRange, SetKey};
 pub(crate) use part::PartSource;
 pub(crate) use span::{FamilySpan, FamilySpans};
-pub(crate) use tail::{Tail, Tails};
+pub(crate) use tail::{PageQuery, Tail, Tails};

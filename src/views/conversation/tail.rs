@@ -13,6 +13,7 @@ use parking_lot::Mutex;
 
 use crate::event::{Body, ConversationId, Event, Position};
 use crate::log::Cache;
+use crate::projection::ItemPage;
 
 /// About a hundred messages of 1 kB.
 const MOST_BYTES: usize = if cfg!(test) { 8 << 10 } else { 320 << 10 };
@@ -22,6 +23,15 @@ pub(crate) struct Tails(Cache<ConversationId, Arc<Tail>>);
 pub(crate) struct Tail {
     conversation: ConversationId,
     kept: Mutex<Kept>,
+    last_page: Mutex<Option<(PageQuery, ItemPage)>>,
+}
+
+/// The last `count` items before a position, as of the position `at`.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) struct PageQuery {
+    pub at: Position,
+    pub before: Position,
+    pub count: usize,
 }
 
 #[derive(Default)]
@@ -70,7 +80,29 @@ impl Tails {
 
 impl Tail {
     pub(super) fn new(conversation: &ConversationId) -> Arc<Self> {
-        Arc::new(Self { conversation: conversation.clone(), kept: Mutex::default() })
+        Arc::new(Self {
+            conversation: conversation.clone(),
+            kept: Mutex::default(),
+            last_page: Mutex::default(),
+        })
+    }
+
+    /// The page that `choose` gives, which is not asked again while the query stays the same.
+    pub fn page<E>(
+        &self,
+        query: PageQuery,
+        choose: impl FnOnce() -> Result<ItemPage, E>,
+    ) -> Result<ItemPage, E> {
+        /// It does not count towards the tail's weight.
+        const MOST_ITEMS: usize = 256;
+        if let Some((_, page)) = self.last_page.lock().as_ref().filter(|(last, _)| *last == query) {
+            return Ok(page.clone());
+        }
+        let page = choose()?;
+        if page.given.len() <= MOST_ITEMS && page.never_given.ranges().is_empty() {
+            *self.last_page.lock() = Some((query, page.clone()));
+        }
+        Ok(page)
     }
 
     pub fn get(&self, position: Position) -> Option<Arc<Event>> {

@@ -160,6 +160,13 @@ class History:
             self._unstored, self._uncounted = None, []
 
     def _save(self, items: list[Object], batch: Batch) -> None:
+        if not (self._uncounted or _items.unanswered(items) or self._chat._read_list("state", key=_EARLY)):
+            # The hooks have stored nothing and no call waits, so nothing depends on what else is stored.
+            for item in items:
+                batch.message(_FORMAT, item)
+            batch.commit()
+            return
+
         position = self._chat.position()
         early, _ = self._state()
         has_early = early != _Early()
