@@ -113,7 +113,7 @@ impl Sections {
             self.history.replay(range.start().previous(), *range.end(), &mut visit)?;
         }
         let mut selection = self.list[index].selection.clone();
-        for range in &self.list[index].own {
+        for range in selection.ranges() {
             self.history.replay(range.start().previous(), *range.end(), |record| selection.apply(record))?;
         }
         Ok(selection.finish().pop())
@@ -154,7 +154,14 @@ impl Cut {
             let end = slots.get(index + 1).map_or(last, |next| start_of(next).previous());
             let loose = outline.loose(start.next(), end);
             let has_open_call = slots[index].is_some_and(|slot| open_calls.contains_key(&slot));
-            list.push(Section { start, end, own: selection.ranges(), loose, selection, has_open_call });
+            list.push(Section {
+                start,
+                end,
+                own: selection.ranges_with_superseded(),
+                loose,
+                selection,
+                has_open_call,
+            });
         }
         let is_needed = list.iter().any(|section| section.has_open_call);
         let ended_runs = if is_needed { outline.router.ended_runs.clone() } else { HashSet::default() };

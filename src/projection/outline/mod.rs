@@ -14,7 +14,7 @@
 //!
 //! ```text
 //! position   900        901           902         903       904..950     951
-//! op         Write(a)   HideFrom(x)   Write(b)    Open(c)   Edit(c)      Settle(k)
+//! op         Write(a)   HideFrom(x)   Write(b)    Open(c)   Delta(c)     Settle(k)
 //! ```
 //!
 //! At 901 the router does not know `x`. If the store says that no earlier op introduced it, the rewind did nothing.
@@ -22,6 +22,7 @@
 //! reader reads positions 902 to 950. The result at 951 finds no call here, so it belongs to no message on this page.
 //! A reader that wanted three messages could be told `None`, and would try again with twice as many ops.
 
+mod deltas;
 mod open_calls;
 mod ops;
 mod overview;

@@ -1,6 +1,6 @@
 //! The ops of a stretch of a conversation, as the index stores them.
 //!
-//! Most events are deltas, and a message's deltas in a row all give the same `Edit`. So that is stored once with a
+//! Most events are deltas, and a message's deltas in a row all give the same op. So that is stored once with a
 //! count, and the index grows with the messages and not with the tokens. A stretch is cut only between events, since
 //! an event's later ops mean nothing without its first.
 
@@ -52,7 +52,7 @@ impl MessageOps {
     fn add(&mut self, entry: RepeatedOp) {
         match self.0.last_mut() {
             Some(last)
-                if matches!(entry.op, Op::Edit(_))
+                if matches!(entry.op, Op::Edit(_) | Op::Delta { .. })
                     && last.op == entry.op
                     && last.last().next() == entry.first =>
             {

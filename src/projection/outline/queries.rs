@@ -164,10 +164,7 @@ impl Outline {
         let spans = slots.first().map_or(&[][..], |oldest| self.reaches_since(*oldest));
         let renumbered =
             |span: &EffectSpan| Some(EffectSpan { slot: slots.binary_search(&span.slot).ok()?, ..*span });
-        Selection::new(
-            spans.iter().filter(|it| !it.is_superseded).filter_map(renumbered).collect(),
-            slots.len(),
-        )
+        Selection::new(spans.iter().filter_map(renumbered).collect(), slots.len())
     }
 
     /// The reaches from the making of a message on.

@@ -25,7 +25,7 @@ pub(super) struct EffectSpan {
     pub last: Position,
     pub slot: Slot,
     pub effect: Effect,
-    /// Whether a later [version](super::versions) has left no trace of it.
+    /// Whether a later [version](super::versions) or a stream's [final form](super::deltas) has left no trace of it.
     pub is_superseded: bool,
 }
 
@@ -61,21 +61,21 @@ impl Selection {
 
     /// The positions to read: rising, and neither overlapping nor adjacent.
     pub fn ranges(&self) -> Vec<RangeInclusive<Position>> {
-        let mut ranges = Vec::<RangeInclusive<Position>>::new();
-        for span in &self.spans {
-            match ranges.last_mut() {
-                Some(range) if span.first <= range.end().next() => *range = *range.start()..=span.last,
-                _ => ranges.push(span.first..=span.last),
-            }
-        }
-        ranges
+        ranges_of(self.spans.iter().filter(|span| !span.is_superseded))
+    }
+
+    /// The same with those that belong to the messages and need not be read.
+    #[cfg(feature = "cli")]
+    pub fn ranges_with_superseded(&self) -> Vec<RangeInclusive<Position>> {
+        ranges_of(&self.spans)
     }
 
     /// Takes the next record. One outside the ranges does nothing, so a reader may read across small gaps.
     pub fn apply(&mut self, record: &Record) {
         let passed = self.spans.iter().take_while(|span| span.last < record.position).count();
         self.spans.drain(..passed);
-        let mut spans = self.spans.iter().take_while(|span| span.first <= record.position).peekable();
+        let reached = self.spans.iter().take_while(|span| span.first <= record.position);
+        let mut spans = reached.filter(|span| !span.is_superseded).peekable();
         // Parsing a message is most of the cost, so it is spared for a record that reaches none.
         if spans.peek().is_none() {
             return;
@@ -100,7 +100,7 @@ impl Selection {
     /// Its reaches, with the edits in a row joined, so that they do not depend on where the index's files end.
     pub(super) fn into_reaches(self) -> Vec<EffectSpan> {
         let mut joined = Vec::<EffectSpan>::new();
-        for span in self.spans {
+        for span in self.spans.into_iter().filter(|span| !span.is_superseded) {
             match joined.last_mut() {
                 Some(last)
                     if (last.effect, span.effect) == (Effect::Edit, Effect::Edit)
@@ -123,4 +123,15 @@ impl Selection {
         }
         self.builders.into_iter().flatten().map(|builder| builder.message).collect()
     }
+}
+
+fn ranges_of<'a>(spans: impl IntoIterator<Item = &'a EffectSpan>) -> Vec<RangeInclusive<Position>> {
+    let mut ranges = Vec::<RangeInclusive<Position>>::new();
+    for span in spans {
+        match ranges.last_mut() {
+            Some(range) if span.first <= range.end().next() => *range = *range.start()..=span.last,
+            _ => ranges.push(span.first..=span.last),
+        }
+    }
+    ranges
 }

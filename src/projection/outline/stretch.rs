@@ -2,6 +2,7 @@
 
 use foldhash::HashSet;
 
+use super::deltas::StreamedRounds;
 use super::ops::{MessageOps, RepeatedOp};
 use super::overview::{Overview, Past};
 use super::selection::EffectSpan;
@@ -16,6 +17,7 @@ pub(crate) struct Outline {
     /// In the order of the log.
     pub(super) spans: Vec<EffectSpan>,
     versions: LastVersions,
+    rounds: StreamedRounds,
     /// The ops that may have acted on a message before it, in the order of the log.
     pub(super) misses: Vec<(Position, Miss)>,
     /// It has the messages that were made at this position or later.
@@ -73,6 +75,7 @@ impl Outline {
             router: Router::default(),
             spans: Vec::new(),
             versions: LastVersions::default(),
+            rounds: StreamedRounds::default(),
             misses: Vec::new(),
             start,
             at,
@@ -104,11 +107,12 @@ impl Outline {
                 self.misses
                     .extend(self.router.miss(repeated.op).map(|miss| (repeated.last().min(self.at), miss)));
             }
-            // Only edits are repeated, and each goes where the first does.
+            // Only edits and deltas are repeated, and each goes where the first does.
             let (first, last) = (repeated.first, repeated.last().min(self.at));
             self.router.route(first, repeated.op, |slot, effect| {
                 self.spans.push(EffectSpan { first, last, slot, effect, is_superseded: false });
                 self.versions.note(repeated.op, &mut self.spans);
+                self.rounds.note(repeated.op, &mut self.spans);
             });
         }
         Ok(())

@@ -147,6 +147,65 @@ fn the_summary_counts_the_transcript_and_survives_its_checkpoints() {
     }
 }
 
+/// Streams with all that can come between their deltas, and with final forms of each placement.
+fn streams(rng: &mut fastrand::Rng) -> Vec<Record> {
+    const RUN: &str = "0190a0b0-0000-7000-8000-000000000001";
+    let content = |message, kind: &str, facts: &str| {
+        let facts =
+            format!(r#""facts":{{"messageId":"{message}"{facts}}},"redaction":{{"kind":"not-required"}}"#);
+        ("content", format!(r#""kind":"interaction.message.{kind}","sequence":1,"runId":"{RUN}",{facts}"#))
+    };
+    let whole = |id, format: &str, message: &str| {
+        ("message", format!(r#""runId":"{RUN}","messageId":"{id}","format":"{format}","message":{message}"#))
+    };
+    let mut events = vec![content("a", "started", ""), content("b", "started", "")];
+    while events.len() < 80 {
+        let id = if rng.usize(..8) == 0 { "b" } else { "a" };
+        let call = format!(r#","toolCallId":"c{}","toolName":"t""#, rng.usize(..3));
+        let text = format!(r#","text":"{}""#, rng.choice(["x", "y", r"\ud83d", r"\ude00"]).unwrap());
+        events.push(match rng.usize(..20) {
+            0 => content(id, "tool.call", &format!(r#"{call},"projectedInput":{{}}"#)),
+            1 => content(id, "tool.result", &format!(r#"{call},"projectedResult":1,"isError":false"#)),
+            2 => whole(id, "openai", r#"{"role":"assistant","content":"Whole"}"#),
+            3 => whole(
+                id,
+                "openai-responses",
+                r#"{"type":"function_call","call_id":"c1","name":"t","arguments":"{}"}"#,
+            ),
+            4 => whole(id, "ai-sdk", &format!(r#"{{"id":"{id}","role":"assistant","parts":[]}}"#)),
+            5..8 => content(id, "reasoning.delta", &text),
+            _ => content(id, "text.delta", &text),
+        });
+    }
+    let record = |(position, (kind, fields)): (u64, (&str, String))| {
+        let is_masked = kind == "content" && rng.usize(..150) == 0;
+        let mask = if is_masked { format!(r#","redacted":"{}""#, "0".repeat(64)) } else { String::new() };
+        let event = format!(
+            r#"{{"eventId":"{}","occurredAt":"2026-01-01T00:00:00.{position:03}Z",{fields}}}"#,
+            crate::Uuid::generate()
+        );
+        let line = format!(r#"{{"kind":"{kind}","conversationId":"c","event":{event}{mask}}}"#);
+        Record::new(position, Event::restore(&line).unwrap())
+    };
+    (1..).zip(events).map(record).collect()
+}
+
+#[test]
+fn a_stream_is_built_without_the_deltas_that_its_final_form_replaces() {
+    let mut skipped = 0;
+    for seed in 0..100 {
+        let records = streams(&mut fastrand::Rng::with_seed(seed));
+        for at in (10..=records.len()).step_by(10) {
+            let selection = whole_outline(&records[..at]).select(&[0, 1]);
+            let read = selection.ranges().into_iter().map(|range| range.end().next().since(*range.start()));
+            skipped += at as u64 - read.sum::<u64>();
+            let whole = Vec::from_iter(replay(&records[..at]).messages().take(2).cloned());
+            assert_eq!(build(selection, &records), whole, "seed {seed}");
+        }
+    }
+    assert!(skipped > 8000, "only {skipped} were skipped");
+}
+
 #[test]
 fn appended_stretches_equal_one_in_which_deltas_are_merged() {
     for seed in 0..14 {

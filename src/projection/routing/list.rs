@@ -73,7 +73,7 @@ impl MessageList {
                 self.find(alias).map_or(ListChange::Nothing, ListChange::Edited)
             }
             Op::Write { kind, id, placement, .. } => self.write(kind, position, id, placement),
-            Op::Edit(key) | Op::End(key) => match self.find(key) {
+            Op::Edit(key) | Op::End(key) | Op::Delta { alias: key, .. } => match self.find(key) {
                 // Only session events edit by ID, and they edit steps only.
                 Some(slot) if self.entries[slot].id != key || self.kind(slot) == SlotKind::Step => {
                     ListChange::Edited(slot)

@@ -37,7 +37,9 @@ impl Router {
             Op::Settle { keys, made_at, .. } | Op::Review { keys, made_at } => {
                 self.calls.find_open(keys, made_at, &self.list).is_none().then_some(Miss::Result(keys))
             }
-            Op::Edit(key) | Op::End(key) => (!self.list.knows(key)).then_some(Miss::Edit),
+            Op::Edit(key) | Op::End(key) | Op::Delta { alias: key, .. } => {
+                (!self.list.knows(key)).then_some(Miss::Edit)
+            }
             Op::Call { .. } => self.current.is_none().then_some(Miss::Call),
             Op::Pop(from) => Some(Miss::Pop(from)),
             _ => None,
@@ -87,7 +89,7 @@ impl Router {
         match op {
             // These matter to a context, and change no message.
             Op::InRun(_) | Op::KeepFrom(_) | Op::KeepSince(_) => false,
-            Op::Edit(key) | Op::End(key) => !self.list.knows(key),
+            Op::Edit(key) | Op::End(key) | Op::Delta { alias: key, .. } => !self.list.knows(key),
             Op::Settle { .. } | Op::Review { .. } => self.miss(op).is_some(),
             // It takes back whatever that op did.
             Op::Pop(from) if from <= last_doubt => true,

@@ -89,6 +89,8 @@ pub(crate) enum Op {
     Edit(Key),
     /// The same, and ends a step, so that the next step need not close it.
     End(Key),
+    /// Edits it with a `content` event that does nothing but add text or reasoning.
+    Delta { alias: Key, is_reasoning: bool },
     /// Removes a provisional message.
     Withdraw(Key),
     /// The message that this event has reached makes a call. One that came with its result is not open.
@@ -130,7 +132,7 @@ impl Op {
     #[inline]
     pub fn each(event: &Event, parsed: Option<&ParsedMessage<'_>>, mut out: impl FnMut(Op)) {
         match (event.body(), parsed) {
-            (Body::Content(content), _) => of_content(content, out),
+            (Body::Content(content), _) => of_content(event, content, out),
             (Body::Session(session), _) => of_session(&session.fact, out),
             (Body::Message(message), Some(parsed)) => of_message(event, message, parsed, out),
             (Body::Call(update), _) => out(of_call(update)),
@@ -167,11 +169,15 @@ impl Op {
 }
 
 #[inline]
-fn of_content(content: &Content, mut out: impl FnMut(Op)) {
+fn of_content(event: &Event, content: &Content, mut out: impl FnMut(Op)) {
     let id = Key::of(Space::Message, content.message_id.as_str());
     let alias = id.in_run(content.run_id);
     match &content.fact {
         ContentFact::Started => out(Op::Open { kind: SlotKind::Stream, id, alias: Some(alias) }),
+        // A masked one also marks its message as redacted.
+        fact @ (ContentFact::TextDelta(_) | ContentFact::ReasoningDelta(_)) if !event.is_redacted() => {
+            out(Op::Delta { alias, is_reasoning: matches!(fact, ContentFact::ReasoningDelta(_)) })
+        }
         ContentFact::TextDelta(_)
         | ContentFact::ReasoningDelta(_)
         | ContentFact::Completed

@@ -126,6 +126,7 @@ impl Router {
             Op::Open { .. }
             | Op::Edit(_)
             | Op::End(_)
+            | Op::Delta { .. }
             | Op::Withdraw(_)
             | Op::Hide(_)
             | Op::HideFrom(_)

@@ -27,7 +27,7 @@ use crate::views::checkpoint::{self, Age, Checkpoint};
 use crate::views::directory::Views;
 use crate::views::snapshots::{Restored, View};
 
-pub(super) const VIEW: View = View { name: "chatledger.index", version: 7 };
+pub(super) const VIEW: View = View { name: "chatledger.index", version: 8 };
 /// Files are merged once they are together this many times as long as the oldest of them.
 const MERGE_WIDTH: u64 = 4;
 const LONGEST_MERGED_CHUNK: u64 = 1 << 20;
