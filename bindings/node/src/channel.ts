@@ -26,17 +26,25 @@ function deliverAnswers(): void {
   channel.keepAlive(waiting.size > 0);
 }
 
-/** Makes a native call at once, and gives its answer's text. `send` gives `false` if no answer will come. */
-export async function ask(send: (ticket: Ticket) => boolean | void): Promise<string | undefined> {
+export function newTicket(): Ticket {
   // Tickets are 32 bits wide, and a follower may hold one while the count goes round.
   do nextTicket = (nextTicket + 1) >>> 0;
   while (waiting.has(nextTicket));
-  const ticket = nextTicket;
+  return nextTicket;
+}
 
-  if (send(ticket) === false) return undefined;
+/** The text of the answer to a call that has just been made. */
+export async function answerTo(ticket: Ticket): Promise<string | undefined> {
   if (waiting.size === 0) channel.keepAlive(true);
   const answer = await new Promise<Answer>((resolve) => waiting.set(ticket, resolve));
   // Made here, the error has its caller's stack.
   if (answer.error !== undefined) throw fromNative(answer.error);
   return answer.text;
+}
+
+/** Makes a native call at once, and gives its answer's text. */
+export async function ask(send: (ticket: Ticket) => void): Promise<string | undefined> {
+  const ticket = newTicket();
+  send(ticket);
+  return await answerTo(ticket);
 }

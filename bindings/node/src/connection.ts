@@ -1,6 +1,6 @@
 /** The native store, as every handle on it shares it. */
 
-import { ask, channel } from "./channel.js";
+import { answerTo, ask, channel, newTicket } from "./channel.js";
 import { badRequest, callSync, Unsupported, warn } from "./errors.js";
 import { Held, heldBefore, type Operation } from "./held.js";
 import { checkCount, encodeRequest, type Fields } from "./json.js";
@@ -59,11 +59,18 @@ export class Connection {
   }
 
   /** Makes a native call that closing waits for. `request` is its JSON, if it must wait for what is held. */
-  ask(send: (ticket: native.Ticket) => boolean | void, request?: string): Promise<string | undefined> {
+  ask(send: (ticket: native.Ticket) => void, request?: string): Promise<string | undefined> {
     return this.#whileOpen(() => ask(send), request);
   }
 
-  /** The same for a call that answers with JSON. */
+  /** For a call that is usually over at once, which `send` says with `false`. A token thus needs no promise. */
+  push(send: (ticket: native.Ticket) => boolean): Promise<unknown> | undefined {
+    if (this.isClosed) throw closed();
+    const ticket = newTicket();
+    return send(ticket) ? this.#whileOpen(() => answerTo(ticket)) : undefined;
+  }
+
+  /** Like `ask`, for a call that answers with JSON. */
   async askFor<T>(send: (ticket: native.Ticket) => void, request?: string): Promise<T> {
     return JSON.parse((await this.ask(send, request)) ?? "null");
   }

@@ -73,7 +73,8 @@ export class Recording<Chunk> implements AsyncIterable<Chunk> {
         if (next === undefined || next.done) break;
         const json = this.#asSent.get(next.value) ?? encode(next.value);
         if (isFirst) await this.#connection.ask((ticket) => recorder.open(ticket, json));
-        await this.#connection.ask((ticket) => recorder.push(ticket, json));
+        const commit = this.#connection.push((ticket) => recorder.push(ticket, json));
+        if (commit) await commit;
         yield next.value;
       }
     } catch (error) {

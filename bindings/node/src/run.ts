@@ -25,7 +25,7 @@ class Steps {
   }
 
   async queue(passage: Passage, messageId: string, text: string): Promise<void> {
-    await this.connection.ask((ticket) => this.#open()[passage](ticket, messageId, text));
+    await this.connection.push((ticket) => this.#open()[passage](ticket, messageId, text));
   }
 
   #open(): native.Run {

@@ -100,11 +100,9 @@ export async function record<M extends UIMessage = UIMessage>(
     start: (controller) => void (client = controller),
     cancel: () => void (client = undefined),
   });
+  const beat = async (): Promise<unknown> => connection.push((ticket) => recorder.beat(ticket));
   // A failure sticks to the recorder, so the next chunk reports it.
-  const heartbeat = setInterval(
-    () => connection.ask((ticket) => recorder.beat(ticket)).catch(() => {}),
-    beatMs,
-  ).unref();
+  const heartbeat = setInterval(() => beat().catch(() => {}), beatMs).unref();
   const namedChunks = named(chunks, defaultId);
   const recording = relay(reply, namedChunks, (chunk) => client?.enqueue(chunk)).finally(() => {
     clearInterval(heartbeat);
@@ -178,7 +176,7 @@ async function relay(
   send: (chunk: UIMessageChunk) => void,
 ): Promise<{ next: Next } | undefined> {
   const { connection, recorder, listener, late, spending } = reply;
-  const push = (json: string): Promise<unknown> => connection.ask((ticket) => recorder.push(ticket, json));
+  const push = (json: string): Promise<unknown> | undefined => connection.push((ticket) => recorder.push(ticket, json));
   const withSpending = (chunk: UIMessageChunk): object =>
     chunk.type === "finish" || chunk.type === "abort" ? { ...chunk, usage: usageIn(chunk), ...spending } : chunk;
   let next = chunks.next();
