@@ -6,6 +6,7 @@
 // before the turn ends. The contenders take turns, round by round, so that noise reaches all of them.
 //
 // A conversation's older turns are short and are written in bulk. All those that a context reaches are real turns.
+// The disk is measured with the store compacted and closed, before and after the real turns.
 
 import assert from "node:assert/strict";
 import { mkdirSync, mkdtempSync, readdirSync, rmSync, statSync } from "node:fs";
@@ -81,8 +82,7 @@ async function chatledger(dir) {
       await call.answer(script.result);
       return context.messages;
     },
-    compact: () => store.compact(),
-    close: () => store.close(),
+    compactAndClose: () => store.compact().then(() => store.close()),
   };
 }
 
@@ -97,9 +97,11 @@ function sqlite(dir, { keepsTokens }) {
   db.exec(`
     PRAGMA journal_mode = WAL;
     PRAGMA synchronous = FULL;
-    CREATE TABLE messages (id INTEGER PRIMARY KEY, conversation TEXT, json TEXT);
-    CREATE INDEX by_conversation ON messages (conversation);
-    CREATE TABLE tokens (reply INTEGER, number INTEGER, text TEXT, PRIMARY KEY (reply, number)) WITHOUT ROWID;
+    CREATE TABLE IF NOT EXISTS messages (id INTEGER PRIMARY KEY, conversation TEXT, json TEXT);
+    CREATE INDEX IF NOT EXISTS by_conversation ON messages (conversation);
+    CREATE TABLE IF NOT EXISTS tokens (
+      reply INTEGER, number INTEGER, text TEXT, PRIMARY KEY (reply, number)
+    ) WITHOUT ROWID;
   `);
   const insertMessage = db.prepare("INSERT INTO messages VALUES (NULL, ?, ?)");
   const insertToken = db.prepare("INSERT INTO tokens VALUES (?, ?, ?)");
@@ -160,7 +162,7 @@ function sqlite(dir, { keepsTokens }) {
     return context;
   }
 
-  return { fill, turn, compact: () => db.exec("VACUUM; PRAGMA wal_checkpoint(TRUNCATE)"), close: () => db.close() };
+  return { fill, turn, compactAndClose: () => db.exec("VACUUM").close() };
 }
 
 const CONTENDERS = {
@@ -204,10 +206,10 @@ async function measure(root, length) {
   for (const [name, start] of Object.entries(CONTENDERS)) {
     const dir = join(root, name);
     mkdirSync(dir);
-    const contender = await start(dir);
-    for (let conversation = 0; conversation < USERS; conversation++) await contender.fill(String(conversation), older);
-    await contender.compact();
-    sides.push({ name, dir, contender, bytesBefore: bytesIn(dir), rounds: [] });
+    const earlier = await start(dir);
+    for (let conversation = 0; conversation < USERS; conversation++) await earlier.fill(String(conversation), older);
+    await earlier.compactAndClose();
+    sides.push({ name, dir, bytesBefore: bytesIn(dir), contender: await start(dir), rounds: [] });
   }
 
   const usersByRound = [
@@ -221,9 +223,8 @@ async function measure(root, length) {
   }
 
   for (const side of sides) {
-    await side.contender.compact();
+    await side.contender.compactAndClose();
     side.turnKilobytes = (bytesIn(side.dir) - side.bytesBefore) / usersByRound.length / USERS / 1000;
-    await side.contender.close();
   }
   const show = (value) => value.toLocaleString("en", { maximumSignificantDigits: 3 });
   for (const users of [1, USERS]) {

@@ -11,6 +11,7 @@ own. Every contender has synced the prompt before the model is called, the call 
 before the turn ends. The contenders take turns, round by round, so that noise reaches all of them.
 
 A conversation's older turns are short and are written in bulk. All those that a context reaches are real turns.
+The disk is measured with the store compacted and closed, before and after the real turns.
 """
 
 import asyncio
@@ -96,9 +97,7 @@ class Contender(Protocol):
     async def turn(self, conversation: str, script: Script) -> list[Message]:
         """Gives the context that the model was sent."""
 
-    async def compact(self) -> None: ...
-
-    async def close(self) -> None: ...
+    async def compact_and_close(self) -> None: ...
 
 
 class Chatledger:
@@ -119,10 +118,8 @@ class Chatledger:
         await call.answer(script.result)
         return context
 
-    async def compact(self) -> None:
+    async def compact_and_close(self) -> None:
         await self._store.compact()
-
-    async def close(self) -> None:
         await self._store.close()
 
 
@@ -139,9 +136,11 @@ class Sqlite:
         self._writer.executescript("""
             PRAGMA journal_mode = WAL;
             PRAGMA synchronous = FULL;
-            CREATE TABLE messages (id INTEGER PRIMARY KEY, conversation TEXT, json TEXT);
-            CREATE INDEX by_conversation ON messages (conversation);
-            CREATE TABLE tokens (reply INTEGER, number INTEGER, text TEXT, PRIMARY KEY (reply, number)) WITHOUT ROWID;
+            CREATE TABLE IF NOT EXISTS messages (id INTEGER PRIMARY KEY, conversation TEXT, json TEXT);
+            CREATE INDEX IF NOT EXISTS by_conversation ON messages (conversation);
+            CREATE TABLE IF NOT EXISTS tokens (
+                reply INTEGER, number INTEGER, text TEXT, PRIMARY KEY (reply, number)
+            ) WITHOUT ROWID;
         """)
         self._reader = sqlite3.connect(directory / "chat.db")
         self._thread = ThreadPoolExecutor(max_workers=1)
@@ -217,13 +216,11 @@ class Sqlite:
         await self.fill(conversation, [{"role": "user", "content": [result]}])
         return context
 
-    async def compact(self) -> None:
-        self._writer.executescript("VACUUM; PRAGMA wal_checkpoint(TRUNCATE)")
-
-    async def close(self) -> None:
+    async def compact_and_close(self) -> None:
         self._committer.cancel()
         self._thread.shutdown()
         self._reader.close()
+        self._writer.execute("VACUUM")
         self._writer.close()
 
 
@@ -275,11 +272,12 @@ async def measure(root: Path, length: int) -> None:
     bytes_before = {}
     for name, start in CONTENDERS.items():
         (root / name).mkdir()
-        contenders[name] = start(root / name)
+        earlier = start(root / name)
         for conversation in range(USERS):
-            await contenders[name].fill(str(conversation), older)
-        await contenders[name].compact()
+            await earlier.fill(str(conversation), older)
+        await earlier.compact_and_close()
         bytes_before[name] = bytes_in(root / name)
+        contenders[name] = start(root / name)
 
     times: dict[tuple[int, str], Times] = defaultdict(Times)
     for users, is_measured in rounds:
@@ -289,9 +287,8 @@ async def measure(root: Path, length: int) -> None:
 
     turn_kilobytes = {}
     for name, contender in contenders.items():
-        await contender.compact()
+        await contender.compact_and_close()
         turn_kilobytes[name] = (bytes_in(root / name) - bytes_before[name]) / len(rounds) / USERS / 1000
-        await contender.close()
     for (users, name), measured in times.items():
         cells = " | ".join(f"{float(f'{cell:.3g}'):,g}" for cell in [*measured.cells(), turn_kilobytes[name]])
         print(f"| {length:,} | {users} | {name} | {cells} |", flush=True)
