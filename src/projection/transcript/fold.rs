@@ -5,9 +5,9 @@ use serde::{Serialize, Serializer};
 use super::builder::MessageBuilder;
 use super::dispatch::ParsedRecord;
 use super::message::Message;
-use crate::event::Record;
 #[cfg(feature = "search")]
-use crate::event::{Body, Key, Position};
+use crate::event::Key;
+use crate::event::{Body, Position, Record};
 use crate::projection::fold::Projection;
 use crate::projection::routing::{Effect, Op, Router, Slot};
 
