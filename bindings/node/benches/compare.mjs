@@ -9,9 +9,10 @@ import { setImmediate as nextTurn, setTimeout as sleep } from "node:timers/promi
 import Database from "better-sqlite3";
 import { open } from "../dist/index.js";
 
-const ROUNDS = 5;
-const ROUND_MS = 1000;
-const LONG_CHAT = 20_000;
+const IS_TINY = Boolean(process.env.CHATLEDGER_BENCH_TINY);
+const ROUNDS = IS_TINY ? 1 : 5;
+const ROUND_MS = IS_TINY ? 50 : 1000;
+const LONG_CHAT = IS_TINY ? 1000 : 20_000;
 
 async function chatledger(dir) {
   const store = await open(dir);

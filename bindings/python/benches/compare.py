@@ -4,7 +4,8 @@
 
 Install a release build first. The stores are made in DIRECTORY, which must be on a real disk. Durability is equal:
 SQLite runs as the frameworks set it up, in WAL mode with `synchronous=FULL`, so both sides sync every commit.
-The contenders take turns, so that noise reaches both, and each time is a median.
+The contenders take turns, so that noise reaches both, and each time is a median. With CHATLEDGER_BENCH_TINY set, it
+runs at a size that only shows that it works.
 """
 
 import asyncio
@@ -36,9 +37,14 @@ from langgraph.graph import START, MessagesState, StateGraph
 os.environ["OPENAI_AGENTS_DISABLE_TRACING"] = "1"
 os.environ["LANGSMITH_TRACING"] = "false"
 
+IS_TINY = bool(os.environ.get("CHATLEDGER_BENCH_TINY"))
 RANDOM = random.Random(1)
 WORDS = ["".join(RANDOM.choices("etaoinshrdlucmfw", k=RANDOM.randint(2, 9))) for _ in range(5000)]
 CONFIG: RunnableConfig = {"configurable": {"thread_id": "thread"}}
+
+
+def sized(count: int) -> int:
+    return max(count // 100, 2) if IS_TINY else count
 
 
 def text(size: int) -> str:
@@ -82,7 +88,7 @@ async def sessions(directory: Path) -> None:
     ):
         contenders: dict[str, AnySession] = {"chatledger": Session("session", store), "sqlite": sqlite}
         adding = Race("`SQLiteSession`: add a turn")
-        for _ in range(5000):
+        for _ in range(sized(5000)):
             items = turn()
             for name, session in contenders.items():
                 with adding.timed(name):
@@ -90,7 +96,7 @@ async def sessions(directory: Path) -> None:
         adding.report(1.5)
 
         reading = Race("`SQLiteSession`: the last 20 of 10,000")
-        for _ in range(1000):
+        for _ in range(sized(1000)):
             for name, session in contenders.items():
                 with reading.timed(name):
                     last = await session.get_items(20)
@@ -122,7 +128,7 @@ def megabytes(directory: Path) -> float:
 
 
 def savers(directory: Path) -> None:
-    replies = [text(2048) for _ in range(200)]
+    replies = [text(2048) for _ in range(sized(200))]
     turns = Race("`SqliteSaver`: a turn")
     with saver_in(directory, "chatledger") as ours, saver_in(directory, "sqlite") as theirs:
         graphs = {"chatledger": graph_with(ours, replies), "sqlite": graph_with(theirs, replies)}
@@ -139,19 +145,19 @@ def savers(directory: Path) -> None:
     # The handles are new each time, and the system's page cache is warm.
     first_read = Race("`SqliteSaver`: the first `get_state` after opening")
     with_opening = Race("`SqliteSaver`: open, `get_state` and close")
-    for _ in range(15):
+    for _ in range(sized(15)):
         for name in graphs:
             with with_opening.timed(name), saver_in(directory, name) as saver:
                 graph = graph_with(saver, replies)
                 with first_read.timed(name):
                     state = graph.get_state(CONFIG)
-            assert len(state.values["messages"]) == 400
+            assert len(state.values["messages"]) == 2 * len(replies)
     first_read.report(1)
     with_opening.report(1)
 
 
 def tokens(directory: Path) -> None:
-    count = 2000
+    count = sized(2000)
     deltas = [TextDelta(type="text_delta", text=f" {word}") for word in RANDOM.choices(WORDS, k=count)]
     chunks: list[Any] = [
         {"type": "message_start", "message": {"id": "m", "role": "assistant", "model": "m", "content": []}},
@@ -163,7 +169,7 @@ def tokens(directory: Path) -> None:
     ]
     race = Race("tokens")
     with chatledger.open(directory / "tokens") as store:
-        for number in range(25):
+        for number in range(sized(25)):
             recording = store.conversation(str(number)).record(chunks)
             with race.timed("chatledger"):
                 for _ in recording:
