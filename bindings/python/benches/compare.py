@@ -93,7 +93,7 @@ async def sessions(directory: Path) -> None:
             for name, session in contenders.items():
                 with adding.timed(name):
                     await session.add_items(items)
-        adding.report(1.5)
+        adding.report(1.25)
 
         reading = Race("`SQLiteSession`: the last 20 of 10,000")
         for _ in range(sized(1000)):
@@ -101,7 +101,7 @@ async def sessions(directory: Path) -> None:
                 with reading.timed(name):
                     last = await session.get_items(20)
                 assert len(last) == 20 and last[-2:] == items
-        reading.report(1)
+        reading.report(2)
 
 
 def graph_with(saver: BaseCheckpointSaver[Any], replies: list[str]) -> Any:
@@ -137,7 +137,7 @@ def savers(directory: Path) -> None:
             for name, graph in graphs.items():
                 with turns.timed(name):
                     graph.invoke({"messages": [HumanMessage(question)]}, CONFIG)
-    turns.report(1)
+    turns.report(2)
     our_size = megabytes(directory / "chatledger")
     their_size = megabytes(directory / "sqlite")
     report("`SqliteSaver`: disk, MB", our_size, their_size, 100)

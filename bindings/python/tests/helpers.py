@@ -1,9 +1,13 @@
+import contextlib
 import os
 import signal
 import subprocess
 import sys
 import time
 from pathlib import Path
+from unittest import mock
+
+from chatledger._connection import Connection
 
 TESTS = Path(__file__).parent
 
@@ -53,3 +57,17 @@ def die():
 
 def files_holding(place, text):
     return [path for path in place.rglob("*") if path.is_file() and text.encode() in path.read_bytes()]
+
+
+@contextlib.contextmanager
+def traffic():
+    """Gathers the size of each request to a store with its answer, which tells a cost without timing it."""
+    sizes, send = [], Connection.send
+
+    def measured(connection, operation, request):
+        answer = send(connection, operation, request)
+        sizes.append(len(request) + len(repr(answer)))
+        return answer
+
+    with mock.patch.object(Connection, "send", measured):
+        yield sizes

@@ -8,7 +8,8 @@ from typing import Annotated, TypedDict
 import chatledger
 import pytest
 from chatledger.langgraph import Saver, answer_lost_calls
-from helpers import die, files_holding, run_until_killed, story
+from chatledger.langgraph._values import Encoder
+from helpers import TESTS, die, files_holding, python, run_until_killed, story, traffic
 from langchain_core.messages import AIMessage, HumanMessage, RemoveMessage, ToolMessage
 from langchain_core.runnables import RunnableLambda
 from langgraph.channels.delta import DeltaChannel
@@ -372,3 +373,105 @@ def test_a_thread_goes_on_after_all_of_it_was_rewound_and_after_an_answer_from_o
     messages = graph.invoke(Command(resume="yes"), CONFIG)["messages"]
     assert [message.content for message in messages] == ["refund", "", "yes", "It says yes."]
     assert story(chat) == ["user: refund", "refund: completed", "assistant: It says yes."]
+
+
+def contents(graph):
+    return [message.content for message in graph.get_state(CONFIG).values.get("messages", [])]
+
+
+ELSEWHERE = {
+    "store.redact('sk-7hQ2xVn9')": ["key [redacted]", "KEY SK-7HQ2XVN9"],
+    "chat.delete()": [],
+    "chat.pop()": ["key sk-7hQ2xVn9"],
+    # The new thread's messages get the numbers that the old one's had.
+    "chat.delete(); t.say(t.agent(t.Saver(store)), 'new')": ["new", "NEW"],
+    "t.say(t.agent(t.Saver(store)), 'more')": ["key sk-7hQ2xVn9", "KEY SK-7HQ2XVN9", "more", "MORE"],
+}
+
+
+def test_a_saver_gives_nothing_that_another_process_has_changed_or_removed(store, place):
+    graphs = [agent(Saver(store.scope(str(number)))) for number in range(len(ELSEWHERE))]
+    for graph in graphs:
+        say(graph, "key sk-7hQ2xVn9")
+        assert len(contents(graph)) == 2
+    code = "import sys, chatledger, test_langgraph as t; whole = chatledger.open(sys.argv[1])"
+    for number, change in enumerate(ELSEWHERE):
+        code += f"; store = whole.scope('{number}'); chat = store.conversation('support-42'); {change}"
+    with python(code, place) as child:
+        assert child.wait() == 0
+    for graph, expected in zip(graphs, ELSEWHERE.values(), strict=True):
+        assert contents(graph) == expected
+        assert [message.content for message in say(graph, "next")["messages"]] == [*expected, "next", "NEXT"]
+
+
+def test_a_saver_forgets_a_secret_that_a_fork_had_inherited(store):
+    saver = Saver(store)
+    say(agent(saver), "key sk-7hQ2xVn9", {"configurable": {"thread_id": "parent"}})
+    store.conversation("parent").fork("support-42")
+    assert contents(agent(saver))[0] == "key sk-7hQ2xVn9"
+    store.redact("sk-7hQ2xVn9", ids=["parent"])
+    assert contents(agent(saver))[0] == "key [redacted]"
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda reply: setattr(reply, "content", "changed"),
+        lambda reply: setattr(reply, "extra", 1),
+        lambda reply: reply.content[0].update(text="changed"),
+        lambda reply: reply.tool_calls[0]["args"]["ids"].append(8),
+        lambda reply: reply.additional_kwargs.update(seen=True),
+    ],
+)
+def test_a_change_in_place_is_saved_with_its_checkpoint_and_reaches_no_other(store, change):
+    def make():
+        return AIMessage([{"type": "text", "text": "Hi"}], tool_calls=[{"id": "c", "name": "n", "args": {"ids": [7]}}])
+
+    def read(saver, config):
+        return saver.get(config)["channel_values"]["messages"]
+
+    saver, changed = Saver(store), make()
+    change(changed)
+    first = put(saver, CONFIG, messages=[make()])
+    second = put(saver, first, messages=(messages := read(saver, CONFIG)))
+    change(messages[0])
+    assert read(saver, CONFIG) == [make()]
+    put(saver, second, messages=messages)
+    for reader in (saver, Saver(store)):
+        assert (read(reader, second), read(reader, CONFIG)) == ([make()], [changed])
+
+
+def test_a_change_that_the_next_node_makes_during_a_save_is_in_the_next_save(store, monkeypatch):
+    saver, message, add = Saver(store), HumanMessage("before", id="a"), Encoder._add
+    with monkeypatch.context() as patched:
+        patched.setattr(Encoder, "_add", lambda *given: setattr(message, "content", "after") or add(*given))
+        config = put(saver, CONFIG, messages=[message])
+    put(saver, config, messages=[message])
+    assert Saver(store).get(CONFIG)["channel_values"]["messages"][0].content == "after"
+
+
+@pytest.mark.parametrize("state", [MessagesState, DeltaState])
+def test_a_turn_costs_the_store_the_same_however_long_the_thread_is(store, state):
+    costs = []
+    for length in (20, 400):
+        graph = replying(Saver(store.scope(str(length))), lambda state: {"messages": [spend()]}, state)
+        graph.invoke({"messages": [f"question {number}" for number in range(length)]}, CONFIG)
+        for _ in range(2):
+            say(graph, "warm")
+        with traffic() as sizes:
+            say(graph, "measured")
+        costs.append(sum(sizes))
+    assert costs[1] < 1.2 * costs[0]
+
+
+def test_a_thread_that_release_0_2_0_stored_opens_whole_and_goes_on(store):
+    store.restore((TESTS / "langgraph-0.2.0.jsonl").read_text().splitlines())
+    reference = agent(InMemorySaver())
+    for text in ("long " * 60, "find_order", "refund"):
+        say(reference, text)
+    graph = agent(Saver(store))
+    assert (history(graph), graph.get_state(CONFIG).interrupts[0].value) == (history(reference), "May I?")
+    for it in (graph, reference):
+        it.invoke(Command(resume="yes"), CONFIG)
+    assert history(graph) == history(reference)
+    assert story(store.conversation("support-42"))[-2:] == ["refund: completed", "assistant: It says yes."]

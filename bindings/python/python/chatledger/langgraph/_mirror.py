@@ -34,8 +34,11 @@ def with_edits(chat: Conversation, decoder: Decoder, ranges: Ranges) -> list[Any
 
 def follow(chat: Conversation, decoder: Decoder, batch: Batch, change: Object, elements: list[Any]) -> None:
     """Adds the events that show a change, whose `list` has these elements."""
-    at_hand = dict(zip(numbers_in(change["list"]), elements, strict=True))
-    described: Object = {}
+    numbers, parent = numbers_in(change["list"]), numbers_in(change.get("parent", []))
+    at_hand = dict(zip(numbers, elements, strict=True))
+    # What was added to the parent's list is mostly all that the store will ask for.
+    added = numbers[len(parent) :] if parent and numbers[: len(parent)] == parent else []
+    described: Object = {str(number): describe(at_hand[number]) for number in added}
     while True:
         outcome = chat._connection.call("follow-list", conversationId=chat.id, change=change | {"messages": described})
         if "needs" not in outcome:

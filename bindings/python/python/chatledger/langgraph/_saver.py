@@ -1,10 +1,11 @@
 """Threads as conversations, and checkpoints as their state.
 
-A write is built from what this process remembers of the thread, and is stored only if the conversation is still at the
-position that it remembers. Otherwise another process has written, deleted or redacted it, and the write is built anew.
+This process remembers each thread as it was at one position. A read uses that only if the conversation is still there,
+and a write is stored only then. Otherwise somebody has written, deleted or redacted it, and all is read anew.
 """
 
 import builtins
+import contextlib
 import functools
 import os
 import random
@@ -52,6 +53,17 @@ _REMEMBERED_THREADS = 128
 class _Thread:
     lock: threading.Lock = field(default_factory=threading.Lock)
     memory: Memory | None = None
+
+    @contextlib.contextmanager
+    def remembering(self, chat: Conversation) -> Iterator[Memory]:
+        """What is known of the thread as it is now. Hold the lock."""
+        # A write adds to it what is not stored yet, so any failure must leave it forgotten.
+        known, self.memory = self.memory, None
+        position = chat.position()
+        memory = known if known and _still_holds(known, chat, position) else Memory(position)
+        memory.position = position
+        yield memory
+        self.memory = memory
 
 
 class _RecentThreads:
@@ -101,17 +113,23 @@ class Saver(BaseCheckpointSaver[Any]):
         """The checkpoint that the config names, or else the latest of its namespace."""
         address = Address.of_config(config)
         chat = self.conversation(address.thread_id)
-        latest = chat.state(prefix=address.sibling("").key, last=1)
-        if latest and address.checkpoint_id in ("", Address.of_key(None, latest[0]["key"]).checkpoint_id):
-            return self._load_latest(chat, Address.of_key(address.thread_id, latest[0]["key"]), latest[0]["value"])
-        record = chat.get_state(address.key) if latest else None
-        return None if record is None else load(chat, Decoder(chat, self.serde), address, record)
+        thread = self._recent.get(chat.id)
+        with thread.lock, thread.remembering(chat) as memory:
+            return self._get(chat.at(memory.position), address, memory)
 
-    def _load_latest(self, chat: Conversation, address: Address, record: Object) -> CheckpointTuple:
-        """With the edits that were made to the transcript since, so that they reach the model."""
-        decoder = Decoder(chat, self.serde)
-        found = load(chat, decoder, address, record)
-        ranges = None if address.namespace else ranges_in(list_in(record))
+    def _get(self, chat: Conversation, address: Address, memory: Memory) -> CheckpointTuple | None:
+        if not (last := chat.state(prefix=address.sibling("").key, last=1)):
+            return None
+        decoder = Decoder(chat, self.serde, memory)
+        latest, record = Address.of_key(address.thread_id, last[0]["key"]), last[0]["value"]
+        if address.checkpoint_id not in ("", latest.checkpoint_id):
+            record = chat.get_state(address.key)
+            return None if record is None else load(chat, decoder, address, record)
+
+        memory.checkpoint = latest.key, record
+        found = load(chat, decoder, latest, record)
+        # The edits that were made to the transcript since then must reach the model.
+        ranges = None if address.namespace or memory.is_in_step else ranges_in(list_in(record))
         if ranges is not None and (edited := with_edits(chat, decoder, ranges)) is not None:
             found.checkpoint["channel_values"][CHANNEL] = edited
         return found
@@ -166,25 +184,19 @@ class Saver(BaseCheckpointSaver[Any]):
         drafts = self.callback.take_ended(chat) if ends_drafts else []
 
         def attempt() -> None:
-            position = chat.position()
-            memory = (
-                thread.memory if thread.memory and _still_holds(thread.memory, chat, position) else Memory(position)
-            )
-            # Building adds to it what is not stored yet, so any failure must leave it forgotten.
-            thread.memory = None
-            encoder = Encoder(chat, self.serde, memory)
-            batch = Batch(chat, time)
-            if position == 0:
-                batch.label(_labels(chat, thread_id))
-            for draft in drafts:
-                draft.give_way(batch)
-            entries = build(chat, encoder, batch)
-            # An event each, so that reading a checkpoint or a text does not read the others.
-            for key, value in (encoder.entries | entries).items():
-                batch.set_state({key: value})
-            receipts = batch.commit(expect=position)
-            memory.position = receipts[-1]["position"] if receipts else position
-            thread.memory = memory
+            with thread.remembering(chat) as memory:
+                encoder = Encoder(chat, self.serde, memory)
+                batch = Batch(chat, time)
+                if memory.position == 0:
+                    batch.label(_labels(chat, thread_id))
+                for draft in drafts:
+                    draft.give_way(batch)
+                entries = build(chat, encoder, batch)
+                # An event each, so that reading a checkpoint or a text does not read the others.
+                for key, value in (encoder.entries | entries).items():
+                    batch.set_state({key: value})
+                if receipts := batch.commit(expect=memory.position):
+                    memory.position = receipts[-1]["position"]
 
         with thread.lock, saving(chat):
             retrying_conflicts(attempt)
@@ -211,9 +223,12 @@ class Saver(BaseCheckpointSaver[Any]):
         address = parent.sibling(checkpoint["id"])
 
         def build(chat: Conversation, encoder: Encoder, batch: Batch) -> Object:
-            parent_record = chat.get_state(parent.key) if parent.checkpoint_id else None
+            memory = encoder.memory
+            key, parent_record = memory.checkpoint or (None, None)
+            if key != parent.key:
+                parent_record = chat.get_state(parent.key) if parent.checkpoint_id else None
             # The conversation may have had events of the application's before it became a thread.
-            if parent_record is None and not address.namespace and chat.position() > 0:
+            if parent_record is None and not address.namespace and memory.position > 0:
                 batch.label(_labels(chat, address.thread_id))
             rest = {key: value for key, value in checkpoint.items() if key not in ("id", "channel_values")}
             record = {
@@ -226,6 +241,9 @@ class Saver(BaseCheckpointSaver[Any]):
                 is_delta = CHANNEL in (metadata.get("counters_since_delta_snapshot") or ())
                 value = checkpoint["channel_values"].get(CHANNEL)
                 Step(chat, encoder, batch, parent, parent_record, record).show(value, is_delta=is_delta)
+            memory.checkpoint = address.key, record
+            if not address.namespace:
+                memory.drop_spare_templates([*record["values"].values(), record.get("shown")])
             return {address.key: record}
 
         self._write(address.thread_id, build, time, ends_drafts=True)
@@ -389,6 +407,7 @@ class Saver(BaseCheckpointSaver[Any]):
             node = list_in(latest[0]["value"]) if latest else []
             if (ranges := ranges_in(node or [])) is not None:
                 follow(chat, decoder, batch, {"parent": ranges, "list": ranges}, decoder.decode(node or []))
+                encoder.memory.followed = ranges
             return {}
 
         if is_transparent(self.serde):

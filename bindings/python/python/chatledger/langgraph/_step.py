@@ -46,8 +46,9 @@ class Step:
         change = {"parent": earlier} if is_root else {}
 
         # Looking for edits reads all since the last message, which a long loop over other channels must not repeat.
-        edited = None if self.encoder.memory.is_in_step else with_edits(self.chat, decoder, earlier)
-        self.encoder.memory.is_in_step = edited is None
+        memory = self.encoder.memory
+        edited = None if memory.is_in_step else with_edits(self.chat, decoder, earlier)
+        memory.is_in_step = edited is None
         # A subgraph shows nothing until the root graph has taken the edits.
         may_show = is_root or edited is None
         if not is_root:
@@ -69,8 +70,11 @@ class Step:
             # LangGraph does not know that the channel has changed, so its stored value was carried over.
             self.record["values"][CHANNEL] = self.encoder.channel(CHANNEL, value)
 
-        if may_show and (ranges := ranges_in(list_in(self.record))) is not None:
+        ranges = ranges_in(list_in(self.record))
+        is_shown = change == {"parent": ranges} and ranges == memory.followed
+        if may_show and ranges is not None and not is_shown:
             follow(self.chat, decoder, self.batch, change | {"list": ranges}, value)
+            memory.followed = ranges if is_root else None
 
     def _with_writes(self, messages: Any) -> Any:
         """The list after the parent's writes, or None if they are no messages."""

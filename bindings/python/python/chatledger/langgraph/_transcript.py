@@ -83,6 +83,8 @@ def spending(message: Any) -> Object:
 
 def _is_signed_by_anthropic(message: AIMessage) -> bool:
     """Gemini's blocks of thinking look the same, and Anthropic would refuse their signatures."""
+    if isinstance(message.content, str):
+        return False
     blocks = [block for block in message.content if isinstance(block, dict)]
     is_anthropics = message.response_metadata.get("model_provider", "anthropic") == "anthropic"
     return is_anthropics and any(block.get("type") in ("thinking", "redacted_thinking") for block in blocks)

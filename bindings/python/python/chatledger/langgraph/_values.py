@@ -26,13 +26,14 @@ import base64
 import contextlib
 import copy
 import hashlib
+import itertools
 import json
 import math
-from collections.abc import Iterable
+import operator
+from collections.abc import Container, Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
-from langchain_core import messages
 from langgraph.checkpoint.serde.base import SerializerProtocol
 from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
 from langgraph.checkpoint.serde.types import _DeltaSnapshot
@@ -42,6 +43,7 @@ from .. import _json
 from .._conversation import Conversation
 from .._errors import NotFound
 from .._types import Object
+from ._messages import CLASSES, Template, are_messages, fields_of, is_message, restore
 from ._packed import Extension, pack, unpack
 
 Ranges = list[list[int]]
@@ -54,25 +56,8 @@ _SHORTEST_SHARED = 256
 _SHORTEST_NESTED_POOLED = 3
 # A smaller dictionary costs little to repeat, since its long texts are shared.
 _FEWEST_POOLED_ITEMS = 32
-# To read this many unwanted entries costs less than a second read.
-_WIDEST_GAP_READ = 8
-
-_MESSAGE_CLASSES: dict[str, type[messages.BaseMessage]] = {
-    kind.__name__: kind
-    for kind in (
-        messages.AIMessage,
-        messages.AIMessageChunk,
-        messages.ChatMessage,
-        messages.FunctionMessage,
-        messages.HumanMessage,
-        messages.SystemMessage,
-        messages.ToolMessage,
-    )
-}
-_DEFAULTS: dict[type, Object] = {
-    kind: {name: info.get_default(call_default_factory=True) for name, info in kind.model_fields.items()}
-    for kind in _MESSAGE_CLASSES.values()
-}
+# Trimming a list leaves this many more templates than it has elements, or twice as many, before they are dropped.
+_SPARE_TEMPLATES = 64
 
 
 def is_transparent(serde: SerializerProtocol) -> bool:
@@ -86,14 +71,14 @@ def tagged(node: Any, tag: str) -> Any:
 
 
 def numbers_in(ranges: Ranges) -> list[int]:
-    return [number for start, stop in ranges for number in range(start, stop)]
+    return list(itertools.chain.from_iterable(itertools.starmap(range, ranges)))
 
 
-def ranges_of(numbers: Iterable[int], gap: int = 0) -> Ranges:
+def ranges_of(numbers: Iterable[int]) -> Ranges:
     ranges: Ranges = []
     for number in numbers:
-        if ranges and 0 <= number - ranges[-1][1] <= gap:
-            ranges[-1][1] = number + 1
+        if ranges and number == ranges[-1][1]:
+            ranges[-1][1] += 1
         else:
             ranges.append([number, number + 1])
     return ranges
@@ -107,25 +92,19 @@ def _key(pool: str, number: int) -> str:
     return f"{pool}{number:09}"
 
 
-def _is_message(value: Any) -> bool:
-    return isinstance(value, messages.BaseMessage)
+_message_contents = operator.attrgetter("__class__", "__dict__", "__pydantic_extra__")
 
 
 def _contents(element: Any) -> Any:
     """What tells whether an element has changed. Its identity would not, since nodes change messages in place."""
-    if _is_message(element):
-        return type(element), element.__dict__, element.__pydantic_extra__
-    return repr(element)
+    return _message_contents(element) if is_message(element) else repr(element)
 
 
-def _slots(elements: list[Any]) -> list[str | int]:
-    """Where to look for each element's earlier version: under a message's ID, an entry's key, or else its index."""
-    slots: dict[str | int, None] = {}
-    for index, element in enumerate(elements):
-        is_entry = type(element) is dict and len(element) == 1
-        name = element.id if _is_message(element) else str(next(iter(element))) if is_entry else None
-        slots[index if name is None or name in slots else name] = None
-    return list(slots)
+def _slot(element: Any, index: int, taken: Container[str | int]) -> str | int:
+    """Where to look for an element's earlier version: under a message's ID, an entry's key, or else its index."""
+    is_entry = type(element) is dict and len(element) == 1
+    name = element.id if is_message(element) else str(next(iter(element))) if is_entry else None
+    return index if name is None or name in taken else name
 
 
 def _digest(node: Any) -> bytes:
@@ -139,27 +118,74 @@ class _Pooled:
 
 
 @dataclass
+class _LastList:
+    """The list that was last stored in a pool. The next one mostly begins with it."""
+
+    slots: dict[str | int, None] = field(default_factory=dict)
+    contents: list[Any] = field(default_factory=list)
+    ranges: Ranges = field(default_factory=list)
+
+    def begins(self, elements: list[Any]) -> bool:
+        """Whether it is a list of messages, and the elements begin with those unchanged."""
+        try:
+            return _is_same(self.contents, list(map(_message_contents, elements[: len(self.contents)])))
+        except AttributeError:
+            return False
+
+    def add(self, slot: str | int, pooled: _Pooled) -> None:
+        self.slots[slot] = None
+        self.contents.append(pooled.contents)
+        if self.ranges and self.ranges[-1][1] == pooled.number:
+            self.ranges[-1][1] += 1
+        else:
+            self.ranges.append([pooled.number, pooled.number + 1])
+
+
+@dataclass
 class Memory:
-    """What is known to be in a thread's pools. It holds only while the conversation stays at `position`."""
+    """What is known of a thread. It holds only while the conversation stays at `position`."""
 
     position: int
     # Whether the transcript is known to have no edits that the list of messages lacks.
     is_in_step: bool = False
+    # The root graph's list, if the transcript has followed that and nothing since.
+    followed: Ranges | None = None
+    # The key and the record of the checkpoint that was last read or stored, which is mostly the next one's parent.
+    checkpoint: tuple[str, Object] | None = None
     next_numbers: dict[str, int] = field(default_factory=dict)
     # The pool of values, by the digests of their JSON.
     values: dict[bytes, int] = field(default_factory=dict)
     recalled_channels: set[str] = field(default_factory=set)
+    # These are by a list's name. A template is made only of what was read, so it gives what reading would.
     lists: dict[str, dict[str | int, _Pooled]] = field(default_factory=dict)
+    last_lists: dict[str, _LastList] = field(default_factory=dict)
+    templates: dict[str, dict[int, Template]] = field(default_factory=dict)
+
+    def drop_spare_templates(self, nodes: Iterable[Any]) -> None:
+        """Keeps a thread that is trimmed from gathering all its messages here. `nodes` are its channels' values."""
+        for name, ranges in filter(None, (tagged(node, "$list") for node in nodes)):
+            templates = self.templates.get(name, {})
+            if len(templates) > 2 * sum(stop - start for start, stop in ranges) + _SPARE_TEMPLATES:
+                self.templates[name] = {it: templates[it] for it in numbers_in(ranges) if it in templates}
 
 
 class Decoder:
     """Reads values. Each call makes new objects, though it reads an entry of a pool only once."""
 
-    def __init__(self, chat: Conversation, serde: SerializerProtocol, unstored: Object | None = None) -> None:
+    def __init__(
+        self,
+        chat: Conversation,
+        serde: SerializerProtocol,
+        memory: Memory | None = None,
+        unstored: Object | None = None,
+    ) -> None:
         self._chat = chat
         self._serde = serde
+        self._templates = {} if memory is None else memory.templates
         self._unstored = {} if unstored is None else unstored
-        self._pools: dict[str, dict[int, Any]] = {}
+        # The entries of the pool of values that it has needed so far.
+        self.values_read: dict[int, Any] = {}
+        self._pools = {_VALUES: self.values_read}
 
     def decode(self, node: Any) -> Any:
         kind = type(node)
@@ -176,15 +202,12 @@ class Decoder:
     def _decode_tagged(self, tag: str, body: Any) -> Any:
         match tag:
             case "$ref":
-                return self.decode(self._entries(_VALUES, [body])[0])
+                values = self.values_read if body in self.values_read else self._read(_VALUES, [body])
+                return self.decode(values[body])
             case "$message":
-                return _MESSAGE_CLASSES[body[0]](**self.decode(body[1]))
+                return restore(CLASSES[body[0]], self.decode(body[1]))
             case "$list":
-                elements = self._entries(_list_pool(body[0]), numbers_in(body[1]))
-                references: list[int] = []
-                _collect_references(elements, references)
-                self._entries(_VALUES, references)
-                return self.decode(elements)
+                return self._list(body[0], numbers_in(body[1]))
             case "$serde":
                 return self._serde.loads_typed((body[0], base64.b64decode(body[1])))
             case "$items":
@@ -216,32 +239,28 @@ class Decoder:
             # It was a number, and has been masked.
             return text
 
-    @property
-    def values_read(self) -> dict[int, Any]:
-        """The entries of the pool of values that it has needed so far."""
-        return self._pools.get(_VALUES, {})
+    def _list(self, name: str, numbers: list[int]) -> list[Any]:
+        templates = self._templates.setdefault(name, {})
+        missing = [number for number in numbers if number not in templates]
+        entries = self._read(_list_pool(name), missing)
+        for number in missing:
+            body = tagged(entries[number], "$message")
+            if body and (template := Template.of(body[0], body[1], self.decode)):
+                templates[number] = template
+        return [templates[it].copy() if it in templates else self.decode(entries[it]) for it in numbers]
 
-    def _entries(self, pool: str, numbers: list[int]) -> list[Any]:
-        read = self._pools.setdefault(pool, {})
+    def _read(self, pool: str, numbers: list[int]) -> dict[int, Any]:
+        """The entries of a pool that it has read, which now include these."""
+        entries = self._pools.setdefault(pool, {})
         if self._unstored:
-            read |= {it: self._unstored[key] for it in numbers if (key := _key(pool, it)) in self._unstored}
-        if missing := [number for number in numbers if number not in read]:
-            for start, stop in ranges_of(sorted(set(missing)), _WIDEST_GAP_READ):
-                for entry in self._chat.state(prefix=pool, before=_key(pool, stop), last=stop - start):
-                    read[int(entry["key"][len(pool) :])] = entry["value"]
-        try:
-            return [read[number] for number in numbers]
-        except KeyError:
-            raise NotFound(f"the thread {self._chat.id!r} was deleted while it was read", code="not_found") from None
-
-
-def _collect_references(node: list[Any] | Object, found: list[int]) -> None:
-    if isinstance(node, dict) and len(node) == 1 and type(node.get("$ref")) is int:
-        found.append(node["$ref"])
-        return
-    for item in node.values() if isinstance(node, dict) else node:
-        if type(item) is dict or type(item) is list:
-            _collect_references(item, found)
+            entries |= {it: self._unstored[key] for it in numbers if (key := _key(pool, it)) in self._unstored}
+        if missing := [number for number in numbers if number not in entries]:
+            found = self._chat._read("pool", pool=pool, numbers=ranges_of(missing))
+            entries.update(zip(map(int, found["entries"]), found["entries"].values(), strict=True))
+            self.values_read.update(zip(map(int, found["values"]), found["values"].values(), strict=True))
+            if not entries.keys() >= set(missing):
+                raise NotFound(f"the thread {self._chat.id!r} was deleted while it was read", code="not_found")
+        return entries
 
 
 def unused_entries(state: Object, roots: list[Any]) -> list[str]:
@@ -271,25 +290,28 @@ class Encoder:
 
     def decoder(self) -> Decoder:
         """One that also knows the entries which are not stored yet."""
-        return Decoder(self._chat, self._serde, self.entries)
+        return Decoder(self._chat, self._serde, self.memory, self.entries)
 
     def recall(self, channel: str, node: Any) -> None:
         """Learns what a channel's stored value refers to, so that its next version can share that."""
         if type(node) is not dict or "$snapshot" in node or channel in self.memory.recalled_channels:
             return
         self.memory.recalled_channels.add(channel)
-        decoder = Decoder(self._chat, self._serde)
+        decoder = Decoder(self._chat, self._serde, self.memory)
         node = tagged(node, "$items") or node
         value = decoder.decode(node)
         self.memory.values |= {_digest(entry): number for number, entry in decoder.values_read.items()}
         if (pooled := tagged(node, "$list")) is not None:
             known = self.memory.lists.setdefault(pooled[0], {})
-            for slot, element, number in zip(_slots(value), value, numbers_in(pooled[1]), strict=True):
+            recalled = self.memory.last_lists[pooled[0]] = _LastList()
+            for index, (element, number) in enumerate(zip(value, numbers_in(pooled[1]), strict=True)):
+                slot = _slot(element, index, recalled.slots)
                 known[slot] = _Pooled(number, _contents(element))
+                recalled.add(slot, known[slot])
 
     def channel(self, name: str, value: Any) -> Any:
         """A channel's value, in a form that is cheap to repeat in each checkpoint in which it stays the same."""
-        if type(value) is list and value and all(map(_can_be_pooled, value)):
+        if type(value) is list and value and (are_messages(value) or all(map(_can_be_pooled, value))):
             return self._pooled_list(name, value)
         if type(value) is dict and len(value) >= _FEWEST_POOLED_ITEMS and _json.is_plain(value):
             return {"$items": self._pooled_list(name, [{key: item} for key, item in value.items()])}
@@ -300,7 +322,7 @@ class Encoder:
         """Any value. With a name, lists of messages in it are pooled, under that name or their nearest key."""
         kind = type(value)
         is_long_list = kind is list and len(value) >= _SHORTEST_NESTED_POOLED
-        if name is not None and is_long_list and all(map(_is_message, value)):
+        if name is not None and is_long_list and are_messages(value):
             return self._pooled_list(name, value)
         if not is_transparent(self._serde):
             return _opaque(*self._serde.dumps_typed(value))
@@ -322,9 +344,7 @@ class Encoder:
             return [self.encode(item, name) for item in value]
         if kind is tuple:
             return {"$tuple": [self.encode(item, name) for item in value]}
-        if kind in _DEFAULTS:
-            defaults = _DEFAULTS[kind]
-            fields = {key: item for key, item in value if key not in defaults or item != defaults[key]}
+        if (fields := fields_of(value)) is not None:
             return {"$message": [kind.__name__, self.encode(fields)]}
         if kind is Send and value.timeout is None:
             return {"$send": [value.node, self.encode(value.arg, name)]}
@@ -361,15 +381,17 @@ class Encoder:
         # A state key is limited, and lists that share a pool are still stored correctly.
         name = name[:100]
         known = self.memory.lists.setdefault(name, {})
-        numbers = []
-        for slot, element in zip(_slots(elements), elements, strict=True):
-            contents = _contents(element)
-            pooled = known.get(slot)
-            if pooled is None or not _is_same(pooled.contents, contents):
-                number = self._add(_list_pool(name), self.encode(element))
-                pooled = known[slot] = _Pooled(number, copy.deepcopy(contents))
-            numbers.append(pooled.number)
-        return {"$list": [name, ranges_of(numbers)]}
+        last = self.memory.last_lists.get(name)
+        if last is None or not last.begins(elements):
+            last = self.memory.last_lists[name] = _LastList()
+        for index, element in enumerate(elements[len(last.slots) :], len(last.slots)):
+            slot, contents = _slot(element, index, last.slots), _contents(element)
+            if slot not in known or not _is_same(known[slot].contents, contents):
+                # The copy comes first: the next node runs meanwhile, and a change between the two must show as one.
+                contents = copy.deepcopy(contents)
+                known[slot] = _Pooled(self._add(_list_pool(name), self.encode(element)), contents)
+            last.add(slot, known[slot])
+        return {"$list": [name, [[start, stop] for start, stop in last.ranges]]}
 
     def _add(self, pool: str, node: Any) -> int:
         number = self.memory.next_numbers.get(pool)
@@ -395,7 +417,7 @@ def _encode_key(key: Any) -> Any:
 
 def _can_be_pooled(element: Any) -> bool:
     """A number is smaller than its key in a pool would be, and of other objects it cannot be told if they changed."""
-    return _is_message(element) or (type(element) in (dict, str) and _json.is_plain(element))
+    return is_message(element) or (type(element) in (dict, str) and _json.is_plain(element))
 
 
 def _is_same(earlier: Any, later: Any) -> bool:
