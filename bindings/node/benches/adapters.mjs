@@ -1,20 +1,23 @@
 // Measures the adapters as a history grows, beside the framework's SQLite store where it has one. See `run`.
 //
 // Both sides sync every commit. Each time is the median of the 20 turns that end at that length. Our stores are
-// compacted before their disk is measured, since sealing would otherwise shrink them at any moment.
+// compacted before their disk is measured, since sealing would otherwise shrink them at any moment. With
+// CHATLEDGER_BENCH_TINY set, it runs at a size that only shows that it works.
 
 import { randomBytes, randomUUID } from "node:crypto";
 import { mkdirSync, mkdtempSync, readdirSync, rmSync, statSync } from "node:fs";
 import { join } from "node:path";
+import { setImmediate as yieldToOthers } from "node:timers/promises";
 import { AIMessage, HumanMessage } from "@langchain/core/messages";
-import { MessagesAnnotation, START, StateGraph } from "@langchain/langgraph";
+import { MemorySaver, MessagesAnnotation, START, StateGraph } from "@langchain/langgraph";
 import { SqliteSaver } from "@langchain/langgraph-checkpoint-sqlite";
 import { SessionStore } from "../dist/claude-agent/index.mjs";
 import { open } from "../dist/index.js";
 import { Saver } from "../dist/langgraph/index.mjs";
 
-const LENGTHS = [200, 2000];
-const MEASURED_TURNS = 20;
+const IS_TINY = Boolean(process.env.CHATLEDGER_BENCH_TINY);
+const LENGTHS = IS_TINY ? [4] : [200, 2000];
+const MEASURED_TURNS = IS_TINY ? 2 : 20;
 const CONFIG = { configurable: { thread_id: "thread" } };
 
 const text = () => randomBytes(100).toString("hex");
@@ -22,16 +25,28 @@ const median = (values) => values.toSorted((a, b) => a - b)[values.length >> 1];
 const bytesIn = (dir) =>
   readdirSync(dir, { recursive: true }).reduce((sum, name) => sum + statSync(join(dir, name)).size, 0);
 
-/** Its `turn` gives the milliseconds that the saves took, and then those of the whole turn. */
+/** Hands the last checkpoint back as it is, and so shows what LangGraph itself takes. */
+class IdleSaver extends MemorySaver {
+  getTuple = async () => this.last;
+  putWrites = async () => {};
+  put = async ({ configurable }, checkpoint, metadata) => {
+    this.last = { config: { configurable: { ...configurable, checkpoint_id: checkpoint.id } }, checkpoint, metadata };
+    return this.last.config;
+  };
+}
+
+/** Its `turn` gives the milliseconds that the saves took, those of the read, and those of the whole turn. */
 function graphOn(saver) {
-  let saving = 0;
+  let spent = {};
   let last = Promise.resolve();
-  for (const method of ["put", "putWrites"]) {
-    const save = saver[method].bind(saver);
+  for (const method of ["put", "putWrites", "getTuple"]) {
+    const call = saver[method].bind(saver);
     const timed = async (given) => {
+      // LangGraph goes on after it has asked for a save, and that is not the saver's time.
+      await yieldToOthers();
       const start = performance.now();
-      const result = await save(...given);
-      saving += performance.now() - start;
+      const result = await call(...given);
+      spent[method] = (spent[method] ?? 0) + performance.now() - start;
       return result;
     };
     // One at a time, so that no wait counts twice.
@@ -45,11 +60,18 @@ function graphOn(saver) {
     skip: (turns) =>
       invoke(Array.from({ length: 2 * turns - 1 }, (_, index) => new (index % 2 ? AIMessage : HumanMessage)(text()))),
     async turn() {
-      const [start, before] = [performance.now(), saving];
+      spent = {};
+      const start = performance.now();
       await invoke([new HumanMessage(text())]);
-      return [saving - before, performance.now() - start];
+      return [spent.put + spent.putWrites, spent.getTuple, performance.now() - start];
     },
   };
+}
+
+/** A saver with no disk is kept for the second start in its folder. */
+function inMemory(Kind) {
+  let kept;
+  return (dir) => (kept?.dir === dir ? kept : (kept = { dir, ...graphOn(new Kind()), close() {} }));
 }
 
 const CONTENDERS = {
@@ -63,6 +85,8 @@ const CONTENDERS = {
     saver.db.pragma("synchronous = FULL");
     return { ...graphOn(saver), close: () => saver.db.close() };
   },
+  "LangGraph, MemorySaver": inMemory(MemorySaver),
+  "LangGraph, a saver that does nothing": inMemory(IdleSaver),
   async "Claude Agent SDK, chatledger"(dir) {
     const store = await open(dir);
     const [sessions, key] = [new SessionStore(store), { projectKey: "project", sessionId: "session" }];
@@ -92,7 +116,8 @@ const CONTENDERS = {
 };
 
 const root = mkdtempSync(join(process.argv[2] ?? ".", "adapters-"));
-console.log("| | Turns | A turn's saves, ms | The whole turn, ms | Disk for a turn, KB |\n|---|--:|--:|--:|--:|");
+console.log("| | Turns | A turn's saves, ms | Its read, ms | The whole turn, ms | Disk for a turn, KB |");
+console.log("|---|--:|--:|--:|--:|--:|");
 for (const [name, start] of Object.entries(CONTENDERS)) {
   for (const length of LENGTHS) {
     const dir = join(root, `${name} ${length}`);
@@ -103,9 +128,9 @@ for (const [name, start] of Object.entries(CONTENDERS)) {
     const [before, contender, times] = [bytesIn(dir), await start(dir), []];
     while (times.length < MEASURED_TURNS) times.push(await contender.turn());
     await contender.close();
-    const [saves, whole] = [0, 1].map((column) => median(times.map((row) => row[column]))?.toPrecision(3) ?? "");
+    const medians = [0, 1, 2].map((column) => median(times.map((row) => row[column]))?.toPrecision(3) ?? "");
     console.log(
-      `| ${name} | ${length} | ${saves} | ${whole} | ${((bytesIn(dir) - before) / MEASURED_TURNS / 1000).toFixed(1)} |`,
+      `| ${name} | ${length} | ${medians.join(" | ")} | ${((bytesIn(dir) - before) / MEASURED_TURNS / 1000).toFixed(1)} |`,
     );
   }
 }

@@ -113,6 +113,26 @@ export async function story(chat) {
   });
 }
 
+/** The size of all that some work sends to a store and gets back, which tells its cost without timing it. */
+export async function traffic(t, store, work) {
+  const asking = t.mock.method(Object.getPrototypeOf(store.conversation("any")._connection), "askFor");
+  await work();
+  asking.mock.restore();
+  const sizes = asking.mock.calls.map(
+    async (call) => `${call.arguments[1]}${JSON.stringify(await call.result)}`.length,
+  );
+  return (await Promise.all(sizes)).reduce((sum, size) => sum + size);
+}
+
+/** Asks a store's tables. Node 20 has no SQLite, so Python does. */
+export async function rowsOf(store, query) {
+  const file = newPath();
+  await store.tables(file);
+  const program =
+    "import json, sqlite3, sys; print(json.dumps(list(sqlite3.connect(sys.argv[1]).execute(sys.argv[2]))))";
+  return JSON.parse(await run(process.env.CHATLEDGER_PYTHON ?? "python3", ["-c", program, file, query]));
+}
+
 /** Random choices that are the same for one seed. */
 export function seeded(seed) {
   let count = 0;

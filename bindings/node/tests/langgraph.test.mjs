@@ -8,7 +8,7 @@ import { emptyCheckpoint } from "@langchain/langgraph-checkpoint";
 import { open } from "chatledger";
 import { Saver } from "chatledger/langgraph";
 import { CONFIG, Model, STATES, support } from "./graphs.mjs";
-import { collect, killWhen, newStore, run, runScript, seeded, story } from "./helpers.mjs";
+import { collect, killWhen, newStore, rowsOf, run, runScript, seeded, story, traffic } from "./helpers.mjs";
 
 const say = (graph, text, config = CONFIG) => graph.invoke({ messages: [new HumanMessage(text)] }, config);
 const contents = ({ messages = [] }) => messages.map(({ content }) => content);
@@ -122,6 +122,11 @@ for (const [name, state] of Object.entries(STATES)) {
       assert.deepEqual([(await chat.describe()).tokens.input, (await chat.transcript())[1].model.id], [400, "m"]);
       assert.deepEqual((await chat.context("anthropic", { explain: true })).pending, []);
       assert.equal((await store.search("Friday")).length, 1);
+      assert.deepEqual(await rowsOf(store, "SELECT name, status FROM tool_calls ORDER BY name"), [
+        ["broken", "error"],
+        ["look", "completed"],
+        ["refund", "completed"],
+      ]);
     }
   });
 
@@ -187,6 +192,88 @@ test("a turn stores only what it adds, whichever process takes it", async (t) =>
     sizes.push(JSON.stringify(await collect(chat.records({ after }))).length);
   }
   assert.ok(sizes.at(-1) < 1.2 * sizes[3], String(sizes));
+});
+
+test("a turn costs the store the same however long the thread is", async (t) => {
+  const { store } = await newStore(t);
+  for (const [name, state] of Object.entries(STATES)) {
+    const costs = [];
+    for (const length of [20, 400]) {
+      const graph = support(new Saver(store.scope(`${name} ${length}`)), new Model(), { state });
+      await graph.invoke({ messages: Array.from({ length }, (_, number) => `question ${number}`) }, CONFIG);
+      for (const text of ["look", "warm"]) await say(graph, text);
+      costs.push(await traffic(t, store, () => say(graph, "measured")));
+    }
+    assert.ok(costs[1] < 1.2 * costs[0], `${name}: ${costs}`);
+  }
+});
+
+test("a change in place is saved with its checkpoint, and reaches no other", async (t) => {
+  const { store } = await newStore(t);
+  const make = () =>
+    new AIMessage({
+      content: [{ type: "text", text: "Hi" }],
+      tool_calls: [{ id: "c", name: "n", args: { ids: [7] } }],
+    });
+  const read = async (saver, config) => (await saver.get(config)).channel_values.messages;
+  const changes = [
+    (reply) => (reply.content = "changed"),
+    (reply) => (reply.content[0].text = "changed"),
+    (reply) => reply.tool_calls[0].args.ids.push(8),
+    (reply) => (reply.tool_calls[0].args.ids = { 0: 7 }),
+    (reply) => (reply.additional_kwargs.seen = true),
+  ];
+  for (const [number, change] of changes.entries()) {
+    const [scope, changed] = [store.scope(`${number}`), make()];
+    const saver = new Saver(scope);
+    change(changed);
+    const first = await put(saver, CONFIG, { messages: [make()] });
+    const messages = await read(saver, CONFIG);
+    const second = await put(saver, first, { messages });
+    change(messages[0]);
+    assert.deepEqual(JSON.stringify(await read(saver, CONFIG)), JSON.stringify([make()]));
+    await put(saver, second, { messages });
+    for (const reader of [saver, new Saver(scope)]) {
+      const found = [await read(reader, second), await read(reader, CONFIG)];
+      assert.equal(JSON.stringify(found), JSON.stringify([[make()], [changed]]));
+    }
+  }
+});
+
+test("a saver gives nothing that another process has changed or removed", async (t) => {
+  const { dir, store } = await newStore(t);
+  const ask = (text) => `await support(new Saver(store)).invoke({ messages: ["${text}"] }, CONFIG)`;
+  const changes = [
+    ['await store.redact(["sk-7hQ2xVn9"])', ["key [redacted]", "Reply 1"]],
+    ["await chat.delete()", []],
+    ["await chat.pop()", ["key sk-7hQ2xVn9"]],
+    // The new thread's messages get the numbers that the old one's had.
+    [`await chat.delete(); ${ask("new")}`, ["new", "Reply 1"]],
+    [ask("more"), ["key sk-7hQ2xVn9", "Reply 1", "more", "Reply 1"]],
+  ];
+  const graphs = changes.map((_, number) => support(new Saver(store.scope(`${number}`))));
+  for (const graph of graphs) await say(graph, "key sk-7hQ2xVn9").then(() => graph.getState(CONFIG));
+  const steps = changes.map(
+    ([change], number) => `{ const store = whole.scope("${number}"), chat = store.conversation("c"); ${change} }`,
+  );
+  await runScript(
+    dir,
+    `import { Saver } from "chatledger/langgraph";
+    import { CONFIG, support } from "./tests/graphs.mjs";
+    const whole = await open(dir); ${steps.join("")} await whole.close();`,
+  );
+  for (const [number, [, expected]] of changes.entries()) {
+    assert.deepEqual(contents((await graphs[number].getState(CONFIG)).values), expected);
+    assert.deepEqual(contents(await say(graphs[number], "next")), [...expected, "next", "Reply 2"]);
+  }
+});
+
+test("a cancelled draft leaves the graph's run and its reply whole", async (t) => {
+  const { store, chat } = await newStore(t);
+  const stream = await support(new Saver(store)).stream({ messages: ["look"] }, { ...CONFIG, streamMode: "messages" });
+  for await (const _ of stream) await chat.cancel();
+  assert.deepEqual(await story(chat), ["user: look", "assistant: Reply 1", "look: completed", "assistant: Reply 2"]);
+  assert.deepEqual((await chat.describe()).openRuns, []);
 });
 
 test("a secret is masked everywhere, and a deleted thread starts afresh", async (t) => {

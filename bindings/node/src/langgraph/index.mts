@@ -6,8 +6,8 @@
  * const graph = builder.compile({ checkpointer: saver }).withConfig({ callbacks: [saver.callback] });
  * ```
  *
- * A write is built from what this process remembers of the thread, and is stored only if the conversation is still at the
- * position that it remembers. Otherwise another process has written, deleted or redacted it, and the write is built anew.
+ * This process remembers each thread as it was at one position. A read uses that only if the conversation is still there,
+ * and a write is stored only then. Otherwise somebody has written, deleted or redacted it, and all is read anew.
  */
 
 import { isDeepStrictEqual } from "node:util";
@@ -33,8 +33,9 @@ import type { Fields } from "../json.js";
 import type { Store } from "../store.js";
 import { Callback } from "./crashes.mjs";
 import { CHANNEL, listIn, noteInterrupt, show, withEdits } from "./mirror.mjs";
+import { Memory } from "./memory.mjs";
 import { Address, latestFirst, load, type Stored, type Task } from "./records.mjs";
-import { type Codec, Decoder, Encoder, Memory, rangesIn } from "./values.mjs";
+import { type Codec, Decoder, Encoder, rangesIn } from "./values.mjs";
 
 export { answerLostCalls } from "./crashes.mjs";
 
@@ -90,6 +91,7 @@ export class Saver extends BaseCheckpointSaver {
         return stored && load(decoder, address, stored);
       }
       const stored = latest.value as Stored;
+      memory.checkpoint = { key: latest.key, stored };
       const found = await load(decoder, Address.ofKey(address.threadId, latest.key), stored);
       for (const channel of Object.keys(stored.values)) memory.recalledChannels.add(channel);
       // The edits that were made to the transcript since then must reach the model.
@@ -146,10 +148,12 @@ export class Saver extends BaseCheckpointSaver {
     const { id, channel_values: given, ...rest } = checkpoint;
     const address = parent.sibling(id);
     await this.#write(address, { time, endsDrafts: true }, async (encoder, batch) => {
-      const earlier = parent.id ? ((await encoder.chat.getState(parent.key)) as Stored | undefined) : undefined;
+      const { chat, memory } = encoder;
+      const known = memory.checkpoint?.key === parent.key ? memory.checkpoint.stored : undefined;
+      const earlier = (known ?? (parent.id ? await chat.getState(parent.key) : undefined)) as Stored | undefined;
       if (earlier === undefined) {
         const thread = String(address.threadId);
-        batch.add("meta", { set: encoder.chat.id === thread ? SOURCE : { ...SOURCE, thread } });
+        batch.add("meta", { set: chat.id === thread ? SOURCE : { ...SOURCE, thread } });
       }
       const versions = earlier && (await encoder.decoder().decode<Checkpoint>(earlier.checkpoint)).channel_versions;
       const values = new Map<string, unknown>();
@@ -172,6 +176,7 @@ export class Saver extends BaseCheckpointSaver {
       };
       const isDelta = CHANNEL in Object((metadata as Fields).counters_since_delta_snapshot);
       if (this.#codec.isTransparent) await show({ encoder, batch, parent, earlier, stored }, given[CHANNEL], isDelta);
+      memory.checkpoint = { key: address.key, stored };
       return [address.key, stored];
     });
     return address.config;
@@ -208,7 +213,7 @@ export class Saver extends BaseCheckpointSaver {
     const chat = this.conversation(address.threadId);
     const drafts = endsDrafts ? this.callback.takeEnded(chat) : [];
     await this.#remembering(chat, async (memory) => {
-      const [encoder, batch] = [new Encoder(chat, this.#codec, memory), new Batch(chat, time)];
+      const [encoder, batch] = [new Encoder(chat, this.#codec, memory, !address.namespace), new Batch(chat, time)];
       for (const { id } of drafts) batch.add("hide", { messageId: id });
       const last = await build(encoder, batch);
       // An event each, so that reading a checkpoint or a text does not read the others.

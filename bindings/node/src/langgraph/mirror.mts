@@ -71,13 +71,25 @@ export async function show(step: Step, given: unknown, isDelta: boolean): Promis
 
   const list = rangesIn(listIn(stored));
   if (list === undefined || (edited && !isRoot)) return;
+  const isShown = isRoot && !edited && [parent, list].every((it) => JSON.stringify(it) === memory.followed);
+  if (isShown) return;
   await follow(step, { list, ...(isRoot && { parent }), ...(edited && { unedited }) }, value as unknown[]);
+  memory.followed = isRoot ? JSON.stringify(list) : undefined;
 }
 
-async function follow({ encoder, batch }: Step, change: { list: Ranges }, elements: unknown[]): Promise<void> {
+async function follow(
+  { encoder, batch }: Step,
+  change: { list: Ranges; parent?: Ranges },
+  elements: unknown[],
+): Promise<void> {
   const { chat } = encoder;
-  const numbers = numbersIn(change.list);
+  const [numbers, parent] = [numbersIn(change.list), numbersIn(change.parent ?? [])];
   const messages: Record<number, Fields> = {};
+  // What was added to the parent's list is mostly all that the store will ask for.
+  if (parent.length > 0 && parent.every((number, index) => number === numbers[index])) {
+    for (let index = parent.length; index < numbers.length; index++)
+      messages[numbers[index] as number] = describe(elements[index]);
+  }
   for (;;) {
     type Outcome = { needs?: number[]; events?: ["message", never][] };
     const request = { conversationId: chat.id, change: { ...change, messages } };

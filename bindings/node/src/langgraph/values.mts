@@ -18,13 +18,13 @@
  * `redact` knows these tags, and the keys under `graph/`, from `src/masking/structure.rs`.
  */
 
-import { createHash } from "node:crypto";
 import { AIMessage, BaseMessage, HumanMessage, SystemMessage, ToolMessage } from "@langchain/core/messages";
 import { DeltaSnapshot, isDeltaSnapshot, type SerializerProtocol } from "@langchain/langgraph-checkpoint";
 import type { Conversation } from "../conversation.js";
 import { NotFound } from "../errors.js";
 import { type Fields, isPlainObject } from "../json.js";
-import { isUnchanged, snapshotOf } from "./snapshots.mjs";
+import { type Memory, Pool, type Template } from "./memory.mjs";
+import { copyOf, isUnchanged, snapshotOf } from "./snapshots.mjs";
 
 export type Ranges = [start: number, stop: number][];
 
@@ -40,11 +40,9 @@ const SHORTEST_SHARED = 256;
 /** A shorter list within a value is a node's news, and no copy of the history. */
 const SHORTEST_NESTED_POOLED = 3;
 const FEWEST_POOLED_ITEMS = 32;
-/** To read this many unwanted entries costs less than a second read. */
-const WIDEST_GAP_READ = 8;
 
 /** These are made directly where they can be, since the serializer is slow at it. */
-const MESSAGE_CLASSES = new Map<string, new (fields: never) => BaseMessage>(
+const MESSAGE_CLASSES = new Map<string, Template["Message"]>(
   Object.entries({ AIMessage, HumanMessage, SystemMessage, ToolMessage }).map(([name, kind]) => [
     `langchain_core,messages,${name}`,
     kind,
@@ -54,8 +52,6 @@ const NOT_PLAIN = Symbol();
 
 const listPool = (name: string): string => `graph/list/${JSON.stringify(name)}/`;
 const keyOf = (pool: string, number: number): string => pool + String(number).padStart(9, "0");
-const digestOf = (pool: string, node: unknown): string =>
-  createHash("sha256").update(pool).update(JSON.stringify(node)).digest("base64");
 
 export const isMessage = (value: unknown): value is BaseMessage => BaseMessage.isInstance(value);
 
@@ -65,12 +61,12 @@ export function numbersIn(ranges: Ranges): number[] {
   return numbers;
 }
 
-export function rangesOf(numbers: number[], gap = 0): Ranges {
+export function rangesOf(numbers: Iterable<number>): Ranges {
   const ranges: Ranges = [];
+  let last: Ranges[number] | undefined;
   for (const number of numbers) {
-    const last = ranges.at(-1);
-    if (last && number >= last[1] && number - last[1] <= gap) last[1] = number + 1;
-    else ranges.push([number, number + 1]);
+    if (last?.[1] === number) last[1] += 1;
+    else ranges.push((last = [number, number + 1]));
   }
   return ranges;
 }
@@ -87,87 +83,61 @@ export function rangesIn(node: unknown): Ranges | undefined {
   return tag === "$list" ? body[1] : Array.isArray(node) && node.length === 0 ? [] : undefined;
 }
 
-/** What is known to be in a thread's pools. It holds only while the conversation stays at `position`. */
-export class Memory {
-  /** Whether the transcript is known to have no edits that the list of messages lacks. */
-  isInStep = false;
-  readonly nextNumbers = new Map<string, number>();
-  readonly keys = new Set<string>();
-  /** By digest. A list may have the same element several times. */
-  readonly numbers = new Map<string, number[]>();
-  /** These spare serializing a message again. Nodes change messages in place, so its identity is not enough. */
-  readonly messages = new WeakMap<object, { pool: string; number: number; snapshot: unknown[] }>();
-  readonly recalledChannels = new Set<string>();
-  /** The last list that was worked out for a `DeltaChannel`, by its ranges as JSON. */
-  deltaList: [string, unknown[]] | undefined;
-
-  constructor(public position: number) {}
-
-  learn(pool: string, number: number, node: unknown): void {
-    if (this.keys.has(keyOf(pool, number))) return;
-    this.keys.add(keyOf(pool, number));
-    const digest = digestOf(pool, node);
-    this.numbers.set(digest, [...(this.numbers.get(digest) ?? []), number]);
-  }
-}
+/** Where to look for an element's earlier version: under a message's ID, or else its index. */
+const slotOf = (element: unknown, index: number): string | number => {
+  const id = (element as Fields | null)?.id;
+  return typeof id === "string" ? id : index;
+};
 
 /** Reads values. Each call makes new objects, though it reads an entry of a pool only once. */
 export class Decoder {
+  readonly #entries = new Map<string, Map<number, unknown>>();
+  readonly #pools: Map<string, Pool>;
+
   constructor(
     readonly chat: Conversation,
     readonly codec: Codec,
     readonly memory?: Memory,
-    readonly entries = new Map<string, unknown>(),
-  ) {}
-
-  async decode<T = unknown>(node: unknown): Promise<T> {
-    await this.fetch(node);
-    return this.#build(node) as T;
+    readonly unstored?: ReadonlyMap<string, unknown>,
+  ) {
+    this.#pools = memory?.pools ?? new Map();
   }
 
-  /** Reads the entries that a value refers to, and those that they do. */
-  async fetch(node: unknown): Promise<void> {
-    for (let nodes = [node]; nodes.length > 0;) {
-      const wanted = new Map<string, Set<number>>();
-      this.#findUnread(nodes, wanted);
-      nodes = [];
-      for (const [pool, numbers] of wanted) {
-        for (const [start, stop] of rangesOf(
-          [...numbers].sort((a, b) => a - b),
-          WIDEST_GAP_READ,
-        )) {
-          for (const { key, value } of await this.chat.state({
-            prefix: pool,
-            before: keyOf(pool, stop),
-            last: stop - start,
-          })) {
-            const number = Number(key.slice(pool.length));
-            if (!numbers.has(number)) continue;
-            this.entries.set(key, value);
-            this.memory?.learn(pool, number, value);
-            nodes.push(value);
-          }
-        }
-      }
+  decode<T = unknown>(node: unknown): Promise<T> {
+    return this.#build(node) as Promise<T>;
+  }
+
+  #entriesOf(pool: string): Map<number, unknown> {
+    const entries = this.#entries.get(pool) ?? new Map<number, unknown>();
+    this.#entries.set(pool, entries);
+    return entries;
+  }
+
+  /** The entries of a pool that it has read, which now include these. */
+  async #read(pool: string, numbers: number[]): Promise<Map<number, unknown>> {
+    const entries = this.#entriesOf(pool);
+    for (const number of this.unstored ? numbers : []) {
+      if (this.unstored?.has(keyOf(pool, number))) entries.set(number, this.unstored.get(keyOf(pool, number)));
     }
-  }
-
-  #findUnread(node: unknown, wanted: Map<string, Set<number>>): void {
-    if (typeof node !== "object" || node === null) return;
-    const [tag, body] = tagOf(node);
-    if (tag !== "$ref" && tag !== "$list") return Object.values(node).forEach((it) => this.#findUnread(it, wanted));
-    const [pool, numbers] = tag === "$ref" ? [VALUES, [body]] : [listPool(body[0]), numbersIn(body[1])];
-    for (const number of numbers) {
-      if (this.entries.has(keyOf(pool, number))) this.#findUnread(this.entries.get(keyOf(pool, number)), wanted);
-      else wanted.set(pool, (wanted.get(pool) ?? new Set()).add(number));
-    }
-  }
-
-  #entry(pool: string, number: number): unknown {
-    if (this.entries.has(keyOf(pool, number))) return this.entries.get(keyOf(pool, number));
+    const missing = numbers.filter((number) => !entries.has(number));
+    if (missing.length === 0) return entries;
+    const found = await this.chat._read<{ entries: Fields; values: Fields }>("pool", {
+      pool,
+      numbers: rangesOf(missing),
+    });
+    this.#keep(pool, found.entries);
+    this.#keep(VALUES, found.values);
+    if (missing.every((number) => entries.has(number))) return entries;
     throw new NotFound(`the thread ${JSON.stringify(this.chat.id)} was deleted while it was read`, {
       code: "not_found",
     });
+  }
+
+  #keep(pool: string, nodes: Fields): void {
+    for (const [number, node] of Object.entries(nodes)) {
+      this.#entriesOf(pool).set(Number(number), node);
+      if (this.memory) Pool.in(this.#pools, pool).learn(Number(number), node);
+    }
   }
 
   async #build(node: unknown): Promise<unknown> {
@@ -179,14 +149,12 @@ export class Decoder {
       case undefined:
         return Object.fromEntries((await this.#build(Object.entries(node))) as [string, unknown][]);
       case "$ref":
-        return this.#build(this.#entry(VALUES, body));
+        return this.#build((await this.#read(VALUES, [body])).get(body));
       case "$list":
-        return Promise.all(numbersIn(body[1]).map((number) => this.#element(listPool(body[0]), number)));
+        return this.#list(listPool(body[0]), numbersIn(body[1]));
       case "$items":
         return Object.fromEntries(((await this.#build(body)) as Fields[]).flatMap(Object.entries));
       case "$message": {
-        const [Message, fields] = [MESSAGE_CLASSES.get(String(body[0])), this.#plain(body[1])];
-        if (Message && fields !== NOT_PLAIN) return new Message(fields as never);
         const tree = { lc: 1, type: "constructor", id: body[0], kwargs: await this.#build(body[1]) };
         return serde.loadsTyped("json", JSON.stringify(tree));
       }
@@ -203,25 +171,46 @@ export class Decoder {
     }
   }
 
+  async #list(prefix: string, numbers: number[]): Promise<unknown[]> {
+    const pool = Pool.in(this.#pools, prefix);
+    const missing = numbers.filter((number) => !pool.templates.has(number));
+    const entries = await this.#read(prefix, missing);
+    const elements: unknown[] = [];
+    for (const number of numbers) {
+      const template = pool.templates.get(number) ?? this.#template(entries.get(number));
+      const element = template
+        ? new template.Message(copyOf(template.fields) as never)
+        : await this.#build(entries.get(number));
+      if (template && !pool.templates.has(number)) pool.templates.set(number, template);
+      const slot = slotOf(element, elements.length);
+      if (this.memory && (!template || pool.slots.get(slot)?.template !== template)) {
+        pool.slots.set(slot, { number, snapshot: snapshotOf(element), template });
+      }
+      elements.push(element);
+    }
+    return elements;
+  }
+
+  #template(node: unknown): Template | undefined {
+    const [tag, body] = tagOf(node);
+    const Message = tag === "$message" ? MESSAGE_CLASSES.get(String(body[0])) : undefined;
+    const fields = Message && this.#plain(body[1]);
+    return Message && fields !== NOT_PLAIN ? { Message, fields } : undefined;
+  }
+
   /** A part of a serialized message, if the serializer would make nothing else of it. */
   #plain(node: unknown): unknown {
     if (typeof node !== "object" || node === null) return node;
     const { $ref, lc, type } = node as Fields;
-    if (typeof $ref === "number" && tagOf(node)[0]) return this.#plain(this.#entry(VALUES, $ref));
+    if (typeof $ref === "number" && tagOf(node)[0]) return this.#plain(this.#entriesOf(VALUES).get($ref) ?? NOT_PLAIN);
     if (lc === 2 && type === "undefined") return undefined;
     const copy = (Array.isArray(node) ? [] : {}) as Fields;
     for (const key in node) {
-      const item = /^(lc$|\$|__)/.test(key) ? NOT_PLAIN : this.#plain((node as Fields)[key]);
+      const item = /^(lc$|\$|__lc_|__proto__$)/.test(key) ? NOT_PLAIN : this.#plain((node as Fields)[key]);
       if (item === NOT_PLAIN) return NOT_PLAIN;
       copy[key] = item;
     }
     return copy;
-  }
-
-  async #element(pool: string, number: number): Promise<unknown> {
-    const element = await this.#build(this.#entry(pool, number));
-    if (isMessage(element)) this.memory?.messages.set(element, { pool, number, snapshot: snapshotOf(element) });
-    return element;
   }
 }
 
@@ -235,25 +224,28 @@ export class Encoder {
     readonly chat: Conversation,
     readonly codec: Codec,
     readonly memory: Memory,
+    /** Whether its channels are the root graph's, whose lists say which messages are worth remembering. */
+    readonly isRoot: boolean,
   ) {}
 
   /** One that also knows the entries which are not stored yet. */
   decoder(): Decoder {
-    return new Decoder(this.chat, this.codec, this.memory, new Map(this.entries));
+    return new Decoder(this.chat, this.codec, this.memory, this.entries);
   }
 
   /** Learns what a channel's stored value refers to, so that its next version can share that. */
   async recall(channel: string, node: unknown): Promise<void> {
     if (node === undefined || this.memory.recalledChannels.has(channel)) return;
     this.memory.recalledChannels.add(channel);
-    await this.decoder().fetch(node);
+    await this.decoder().decode(node);
   }
 
   /** A channel's value, in a form that is cheap to repeat in each checkpoint in which it stays the same. */
   async channel(name: string, value: unknown): Promise<unknown> {
     // A number is smaller than its key in a pool would be.
     const isWorthPooling = (element: unknown): boolean => typeof element === "object" || typeof element === "string";
-    if (Array.isArray(value) && value.length > 0 && value.every(isWorthPooling)) return this.#list(name, value);
+    if (Array.isArray(value) && value.length > 0 && value.every(isWorthPooling))
+      return this.#list(name, value, this.isRoot);
     if (isPlainObject(value) && Object.keys(value).length >= FEWEST_POOLED_ITEMS) {
       return {
         $items: await this.#list(
@@ -305,36 +297,37 @@ export class Encoder {
       : { $json: await this.encode(tree) };
   }
 
-  async #list(channel: string, elements: unknown[]): Promise<Fields> {
+  async #list(channel: string, elements: unknown[], dropsSpare = false): Promise<Fields> {
     // A state key is limited, and lists that share a pool are still stored correctly.
     const name = channel.slice(0, 100);
-    const pool = listPool(name);
+    const pool = Pool.in(this.memory.pools, listPool(name));
     const numbers = new Set<number>();
     for (const element of elements) {
-      const known = this.memory.messages.get(element as object);
-      if (known?.pool === pool && !numbers.has(known.number) && isUnchanged(element, known.snapshot)) {
-        numbers.add(known.number);
-        continue;
+      const slot = slotOf(element, numbers.size);
+      let known = pool.slots.get(slot);
+      if (known === undefined || numbers.has(known.number) || !isUnchanged(element, known.snapshot)) {
+        // The snapshot comes first: the next node runs meanwhile, and a change between the two must show as one.
+        const snapshot = snapshotOf(element);
+        known = { snapshot, number: await this.#pooled(listPool(name), await this.encode(element), numbers) };
+        pool.slots.set(slot, known);
       }
-      const snapshot = isMessage(element) && snapshotOf(element);
-      const number = await this.#pooled(pool, await this.encode(element), numbers);
-      if (snapshot) this.memory.messages.set(element as object, { pool, number, snapshot });
-      numbers.add(number);
+      numbers.add(known.number);
     }
-    return { $list: [name, rangesOf([...numbers])] };
+    if (dropsSpare) pool.dropSpare(numbers);
+    return { $list: [name, rangesOf(numbers)] };
   }
 
-  async #pooled(pool: string, node: unknown, taken?: Set<number>): Promise<number> {
-    const known = this.memory.numbers.get(digestOf(pool, node))?.find((number) => !taken?.has(number));
+  async #pooled(prefix: string, node: unknown, taken?: Set<number>): Promise<number> {
+    const pool = Pool.in(this.memory.pools, prefix);
+    const known = pool.numbersOf(node).find((number) => !taken?.has(number));
     if (known !== undefined) return known;
-    let number = this.memory.nextNumbers.get(pool);
-    if (number === undefined) {
-      const [last] = await this.chat.state({ prefix: pool, last: 1 });
-      number = last ? Number(last.key.slice(pool.length)) + 1 : 0;
+    if (pool.nextNumber === undefined) {
+      const [last] = await this.chat.state({ prefix, last: 1 });
+      pool.nextNumber = last ? Number(last.key.slice(prefix.length)) + 1 : 0;
     }
-    this.memory.nextNumbers.set(pool, number + 1);
-    this.memory.learn(pool, number, node);
-    this.entries.set(keyOf(pool, number), node);
+    const number = pool.nextNumber++;
+    pool.learn(number, node);
+    this.entries.set(keyOf(prefix, number), node);
     return number;
   }
 }
