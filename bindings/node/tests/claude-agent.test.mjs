@@ -8,7 +8,7 @@ import { InMemorySessionStore } from "@anthropic-ai/claude-agent-sdk";
 import { runSessionStoreConformance } from "@anthropic-ai/claude-agent-sdk/testing";
 import { open } from "chatledger";
 import { SessionStore } from "chatledger/claude-agent";
-import { collect, killWhen, newPath, newStore, run, seeded, story, until } from "./helpers.mjs";
+import { collect, killWhen, newPath, newStore, rowsOf, run, seeded, story, traffic, until } from "./helpers.mjs";
 
 const KEY = { projectKey: "project", sessionId: "session" };
 
@@ -57,6 +57,28 @@ test("a redacted prompt leaves no copy, and a retry does not bring it back", asy
   await sessions.append(KEY, [entry]);
   assert.doesNotMatch(String(await store.export()), /sk-7h/);
   assert.equal((await sessions.listSessionSummaries("project"))[0].data.firstPrompt, `${"x".repeat(193)} [redac…`);
+});
+
+test("entries whose uuid is null or empty are all kept", async (t) => {
+  const sessions = new SessionStore((await newStore(t)).store);
+  const entries = [null, null, "", ""].map((uuid, number) => ({ type: "tag", tag: `${number}`, uuid }));
+  await sessions.append(KEY, entries);
+  assert.deepEqual(await sessions.load(KEY), entries);
+});
+
+test("a save costs the store the same however long the session is", async (t) => {
+  const { store } = await newStore(t);
+  const entry = (number) => line(`u${number}`, `u${number - 1}`, number % 2 ? "assistant" : "user", "Text");
+  const costs = [];
+  for (const length of [20, 400]) {
+    const sessions = new SessionStore(store.scope(`${length}`));
+    await sessions.append(
+      KEY,
+      Array.from({ length }, (_, number) => entry(number)),
+    );
+    costs.push(await traffic(t, store, () => sessions.append(KEY, [entry(length)])));
+  }
+  assert.ok(costs[1] < 1.2 * costs[0], String(costs));
 });
 
 test("sessions are copied once with their subagents", async (t) => {
@@ -137,13 +159,14 @@ function machine(url) {
   };
 }
 
-const turn = (cwd, prompt, resume) => `
+const turn = (cwd, prompt, resume, more = "") => `
   import { createSdkMcpServer, query, tool } from "@anthropic-ai/claude-agent-sdk";
   import { SessionStore } from "chatledger/claude-agent";
   const sessions = new SessionStore(await open(dir));
   const shop = createSdkMcpServer({ name: "shop", tools: [tool("pay", "Pays", {}, () => new Promise(() => {}))] });
   const options = { sessionStore: sessions, sessionStoreFlush: "eager", includePartialMessages: true, mcpServers: { shop } };
   Object.assign(options, ${JSON.stringify({ cwd, resume, tools: [], allowedTools: ["mcp__shop__pay"], settingSources: [] })});
+  ${more}
   for await (const _ of sessions.record(query({ prompt: "${prompt}", options })));`;
 
 for (const where of ["the stream", "a tool"]) {
@@ -173,5 +196,35 @@ for (const where of ["the stream", "a tool"]) {
     );
     assert.equal(JSON.stringify(requests.at(-1).messages).split("toolu_1").length - 1, where === "a tool" ? 2 : 0);
     assert.equal((await store.list())[0].tokens.input, where === "a tool" ? 20 : 10);
+  });
+}
+
+for (const [behavior, approval, status, said] of [
+  ["allow", { status: "approved" }, "completed", "Paid"],
+  ["deny", { status: "denied", reason: "Dear" }, "error", "Dear"],
+]) {
+  test(`a call of the real agent shows as ${approval.status}, in search, the context and the tables`, async (t) => {
+    const [{ dir, store }, { url }, cwd] = [await newStore(t), await serveModel(t, false), newPath()];
+    mkdirSync(cwd);
+    const prelude = `import { open } from "chatledger"; const dir = ${JSON.stringify(dir)};`;
+    const asking = `
+      const pay = tool("pay", "Pays", {}, async () => ({ content: [{ type: "text", text: "Paid" }] }));
+      options.mcpServers = { shop: createSdkMcpServer({ name: "shop", tools: [pay] }) };
+      options.allowedTools = [];
+      options.canUseTool = async (_, updatedInput) => ({ behavior: "${behavior}", message: "Dear", updatedInput });`;
+    const source = prelude + turn(cwd, "Pay", undefined, asking);
+    await run(process.execPath, ["--input-type=module", "--eval", source], { env: machine(url) });
+
+    const chat = store.conversation((await store.list())[0].conversationId);
+    const parts = (await chat.transcript()).flatMap(({ content = [] }) => content);
+    assert.deepEqual(
+      parts.flatMap((part) => part.approval ?? []),
+      [approval],
+    );
+    const { messages, repairs } = await chat.context("anthropic", { explain: true });
+    assert.deepEqual([JSON.stringify(messages).split(said).length - 1, repairs], [1, []]);
+    assert.equal((await store.search(said)).length, 1);
+    assert.deepEqual(await rowsOf(store, "SELECT name, status FROM tool_calls"), [["mcp__shop__pay", status]]);
+    assert.deepEqual(await rowsOf(store, "SELECT model, sum(input) FROM usage"), [["m", 20]]);
   });
 }

@@ -126,8 +126,8 @@ export class SessionStore implements sdk.SessionStore {
       let hasNews = false;
       for (const key of [main, ...((await other.listSubkeys?.(main)) ?? []).map((subpath) => ({ ...main, subpath }))]) {
         // An entry with a `uuid` is known by that. The others are known only by how many have come.
-        let known = (await this.load(key))?.filter(({ uuid }) => uuid === undefined).length ?? 0;
-        const entries = (await other.load(key))?.filter(({ uuid }) => uuid !== undefined || known-- <= 0) ?? [];
+        let known = (await this.load(key))?.filter(({ uuid }) => !uuid).length ?? 0;
+        const entries = (await other.load(key))?.filter(({ uuid }) => uuid || known-- <= 0) ?? [];
         hasNews = (await this.#append(key, entries, new Date(mtime))) || hasNews;
       }
       copied += Number(hasNews);
@@ -181,8 +181,7 @@ async function store(
   const position = await chat.position();
   const added = new Map<string, sdk.SessionStoreEntry>();
   for (const entry of entries) {
-    const name =
-      entry.uuid === undefined ? randomBytes(16) : createHash("sha256").update(JSON.stringify(entry.uuid)).digest();
+    const name = entry.uuid ? createHash("sha256").update(JSON.stringify(entry.uuid)).digest() : randomBytes(16);
     const entryKey = `${ENTRIES}${name.toString("hex", 0, 16)}-0`;
     if (!added.has(entryKey) && (await chat.getState(entryKey)) === undefined) added.set(entryKey, entry);
   }

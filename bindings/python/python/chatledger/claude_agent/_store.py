@@ -65,7 +65,7 @@ def _new_entries(chat: Conversation, entries: list[SessionStoreEntry]) -> dict[s
     new: dict[str, SessionStoreEntry] = {}
     versions: dict[str, list[Any]] = {}
     for entry in entries:
-        prefix = _ENTRIES + (_digest(entry["uuid"]) if "uuid" in entry else os.urandom(16).hex())
+        prefix = _ENTRIES + (_digest(entry["uuid"]) if entry.get("uuid") else os.urandom(16).hex())
         if prefix not in versions:
             versions[prefix] = [stored["value"] for stored in chat.state(prefix=prefix)]
         is_retry = any(is_same_but_for_masks(stored, entry) for stored in versions[prefix])
@@ -165,9 +165,9 @@ class SessionStore(sdk.SessionStore):
 
     async def _copy(self, other: sdk.SessionStore, key: SessionKey, time: datetime) -> bool:
         # An entry with a `uuid` is known by that. The others are known only by how many have come.
-        known = sum("uuid" not in entry for entry in await self.load(key) or [])
+        known = sum(not entry.get("uuid") for entry in await self.load(key) or [])
         nameless = itertools.count(1)
-        entries = [entry for entry in await other.load(key) or [] if "uuid" in entry or next(nameless) > known]
+        entries = [entry for entry in await other.load(key) or [] if entry.get("uuid") or next(nameless) > known]
         return bool(entries) and await off_loop(lambda: self._append(key, entries, time))
 
     async def _list(self, labels: dict[str, str]) -> list[Listing]:
