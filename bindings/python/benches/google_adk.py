@@ -3,7 +3,8 @@
     python bindings/python/benches/google_adk.py [DIRECTORY]
 
 Install a release build first. Both sides sync every commit. A turn is two events of 200 bytes of text, and each time is
-the median of the 20 turns that end at that length.
+the median of the 20 turns that end at that length. With CHATLEDGER_BENCH_TINY set, it runs at a size that only shows
+that it works.
 """
 
 import asyncio
@@ -23,7 +24,9 @@ from google.adk.sessions import BaseSessionService
 from google.adk.sessions.sqlite_session_service import SqliteSessionService
 from google.genai import types
 
-MEASURED_TURNS = 20
+IS_TINY = bool(os.environ.get("CHATLEDGER_BENCH_TINY"))
+LENGTHS = [4] if IS_TINY else [200, 2000]
+MEASURED_TURNS = 2 if IS_TINY else 20
 
 
 @contextmanager
@@ -60,7 +63,7 @@ async def measure(directory: Path, name: str, turns: int) -> None:
 def main() -> None:
     print("| | Turns | A turn's saves, ms | `get_session`, ms | Disk, MB |\n|---|--:|--:|--:|--:|")
     for name in ("chatledger", "SqliteSessionService"):
-        for turns in (200, 2000):
+        for turns in LENGTHS:
             with tempfile.TemporaryDirectory(dir=sys.argv[1] if len(sys.argv) > 1 else ".") as directory:
                 asyncio.run(measure(Path(directory), name, turns))
 

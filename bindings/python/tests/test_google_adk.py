@@ -3,6 +3,7 @@ import contextlib
 import itertools
 import os
 import random
+import signal
 import sqlite3
 
 import chatledger
@@ -21,7 +22,7 @@ from google.adk.sessions.base_session_service import GetSessionConfig
 from google.adk.sessions.sqlite_session_service import SqliteSessionService
 from google.adk.tools import FunctionTool, ToolContext
 from google.genai import types
-from helpers import die, files_holding, kill_when, run_until_killed, story
+from helpers import die, files_holding, kill_when, python, run_until_killed, story, traffic
 
 SEEDS = range(int(os.environ.get("CHATLEDGER_TEST_SEEDS", 6)))
 ANN = {"app_name": "shop", "user_id": "ann"}
@@ -212,6 +213,29 @@ async def test_the_transcript_has_calls_approvals_failures_and_usage(store):
     assert store.search("Refunded")[0]["conversationId"] == "shop/ann/s"
 
 
+async def test_a_refused_call_has_its_denial_as_its_one_result(store):
+    service, model = SessionService(store), Model(requests=[])
+    await say(service, model, *confirming(await say(service, model, "refund"), False))
+    chat = service.conversation(**KEY)
+    assert chat.transcript()[1]["content"][1]["approval"] == {"status": "denied"}
+    assert chat.context("gemini", explain=True)["repairs"] == []
+
+
+async def test_what_json_has_no_place_for_comes_back_as_from_adks_own_service(store, tmp_path):
+    odd = {"mean": float("nan"), "tags": {"a"}, "bytes": b"\xff", "originalFunctionCall": None}
+    calls = [types.FunctionCall(id="c", name=name, args=odd) for name in ("measure", "adk_request_confirmation")]
+    result = types.FunctionResponse(id="c", name="measure", response=odd)
+    events = [
+        Event(author="agent", content=saying("model", *(types.Part(function_call=call) for call in calls))),
+        Event(author="agent", content=saying("user", types.Part(function_response=result)), timestamp=4e12),
+    ]
+    found = []
+    for service in (SessionService(store), SqliteSessionService(str(tmp_path / "adk.db"))):
+        await service.append_events(await service.create_session(**KEY), events)
+        found.append((await service.get_session(**KEY)).events)
+    assert (found[0], story(store.conversation("shop/ann/s"))) == (found[1], ["measure: completed"])
+
+
 async def test_a_compaction_shortens_the_context_and_keeps_every_event(store):
     service, model = SessionService(store), Model(requests=[])
     for text in ("one", "two"):
@@ -249,22 +273,67 @@ async def test_a_redaction_or_a_label_makes_no_session_stale_and_erasing_the_sco
 CHANGES = {"a": 1, "user:a": 1, "app:a": 1}
 
 
-@pytest.mark.parametrize("commits", range(5))
-async def test_a_crash_between_the_writes_of_an_event_leaves_all_of_it_or_none(store, monkeypatch, commits):
-    service, commit, left = SessionService(store), Batch.commit, itertools.count(commits, -1)
-    session = await service.create_session(**KEY)
-    with monkeypatch.context() as patched, pytest.raises(ZeroDivisionError):
-        patched.setattr(Batch, "commit", lambda *it, **more: commit(*it, **more) if next(left) > 0 else 1 / 0)
-        await service.append_event(session, Event(author="user", actions=EventActions(state_delta=CHANGES)))
+# An event that changes all three states takes five: two intents, the session's, and two that settle.
+COMMITS = 5
 
-    found, is_whole = await service.get_session(**KEY), commits >= 3
-    assert (found.state, len(found.events)) == ((CHANGES, 1) if is_whole else ({}, 0))
-    await service.delete_session(**KEY)
-    later = await service.create_session(**KEY, state={"user:b": 2, "app:b": 2})
-    assert later.state == {"user:b": 2, "app:b": 2} | ({"user:a": 1, "app:a": 1} if is_whole else {})
-    assert not [
-        key for id in ("shop/:state", "shop/ann/:state") for key in store.conversation(id).state(prefix="google-adk/")
-    ]
+
+def crash_between_writes(place):
+    """In the app `shop-N`, a child is killed once it has made N commits of one event."""
+    for commits in range(COMMITS):
+        if child := os.fork():
+            assert os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) == -signal.SIGKILL
+            continue
+        service, commit, left = SessionService(chatledger.open(place)), Batch.commit, itertools.count(commits, -1)
+        session = asyncio.run(service.get_session(**KEY | {"app_name": f"shop-{commits}"}))
+        Batch.commit = lambda *it, **more: commit(*it, **more) if next(left) > 0 else die()  # noqa: B023
+        event = Event(author="user", content=saying("user", "Hi"), actions=EventActions(state_delta=CHANGES))
+        asyncio.run(service.append_event(session, event))
+        os._exit(1)
+
+
+async def test_a_kill_between_the_writes_of_an_event_leaves_all_of_it_or_none(store, place):
+    service = SessionService(store)
+    for commits in range(COMMITS):
+        for user_id, session_id in (("ann", "s"), ("ann", "other"), ("bob", "s")):
+            await service.create_session(app_name=f"shop-{commits}", user_id=user_id, session_id=session_id)
+    with python("import sys, test_google_adk as t; t.crash_between_writes(sys.argv[1])", place) as child:
+        assert child.wait() == 0
+
+    for commits in range(COMMITS):
+        app, is_whole = f"shop-{commits}", commits >= 3
+        ann, own = {"app_name": app, "user_id": "ann"}, CHANGES if is_whole else {}
+        shared = {key: value for key, value in own.items() if ":" in key}
+        with chatledger.open(place, read_only=True) as readable:
+            assert (await SessionService(readable).get_session(**ann, session_id="other")).state == shared
+        found = await service.get_session(**ann, session_id="s")
+        assert (found.state, len(found.events)) == (own, is_whole)
+        assert story(service.conversation(**ann, session_id="s")) == ["user: Hi"] * is_whole
+        assert await service.get_user_state(**ann) == ({"a": 1} if is_whole else {})
+        listed = {(it.user_id, it.id): it.state for it in (await service.list_sessions(app_name=app)).sessions}
+        assert listed == {("ann", "s"): own, ("ann", "other"): shared, ("bob", "s"): {"app:a": 1} if is_whole else {}}
+
+        # The outcome stays when the session goes on or is deleted, and the next write leaves no intent behind.
+        await service.append_event(found, Event(author="user"))
+        service.conversation(**ann, session_id="s").delete()
+        later = await service.create_session(**ann, session_id="s", state={"user:b": 2, "app:b": 2})
+        assert later.state == {"user:b": 2, "app:b": 2} | shared
+        for id in (f"{app}/:state", f"{app}/ann/:state"):
+            assert store.conversation(id).state(prefix="google-adk/") == []
+
+
+async def test_a_save_costs_the_store_the_same_however_long_the_session_is(store):
+    def event(number):
+        actions = EventActions(state_delta=dict.fromkeys(CHANGES, number))
+        return Event(author="user", content=saying("user", "Hi"), actions=actions)
+
+    service, costs = SessionService(store), []
+    for length in (20, 400):
+        session = await service.create_session(**ANN)
+        await service.append_events(session, list(map(event, range(length))))
+        with traffic() as sizes:
+            await service.append_event(session, event(length))
+        costs.append(sum(sizes))
+    assert costs[1] < 1.1 * costs[0]
 
 
 async def test_of_several_writers_at_once_one_wins_with_all_its_changes(store):

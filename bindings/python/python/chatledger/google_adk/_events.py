@@ -34,6 +34,14 @@ def _load(entry: StateEntry) -> Event:
     return Event.model_validate_json(_json.encode(entry["value"]))
 
 
+def time_of(timestamp: float) -> datetime:
+    """ADK takes any number. One that is no time in seconds shows as the present."""
+    try:
+        return datetime.fromtimestamp(timestamp, timezone.utc)
+    except (ValueError, OverflowError, OSError):
+        return datetime.now(timezone.utc)
+
+
 def _confirmation_key(request_id: str | None) -> str:
     return _CONFIRMATIONS + hashlib.sha256(repr(request_id).encode()).hexdigest()[:32]
 
@@ -50,9 +58,11 @@ class Appending:
         self.batch = Batch(chat)
 
     def add(self, event: Event) -> None:
-        self.batch.date(datetime.fromtimestamp(event.timestamp, timezone.utc))
-        fields = json.loads(event.model_dump_json(exclude_none=True))
-        self.batch.set_state({f"{_EVENTS}{event.timestamp:021.9f}/{self._head['count']:09}": fields})
+        self.batch.date(time_of(event.timestamp))
+        stored = event.model_dump_json(exclude_none=True)
+        self.batch.set_state({f"{_EVENTS}{event.timestamp:021.9f}/{self._head['count']:09}": json.loads(stored)})
+        # A tool may give what JSON has no place for, such as a set or NaN. It is shown as ADK will get it back.
+        event = Event.model_validate_json(stored)
         self._added.append((self._position + len(self.batch), event))
         self._head["count"] += 1
         self._head.setdefault("first", event.timestamp)
@@ -79,7 +89,8 @@ class Appending:
         """ADK asks a person by a call of its own, and gives the real call a result that only says so."""
         call, result = part.function_call, part.function_response
         if call is not None and call.name == _ASK:
-            call_id = (call.args or {}).get("originalFunctionCall", {}).get("id")
+            original = (call.args or {}).get("originalFunctionCall")
+            call_id = original.get("id") if isinstance(original, dict) else None
             if isinstance(call_id, str):
                 self._confirmations[_confirmation_key(call.id)] = call_id
                 self.batch.set_state({_confirmation_key(call.id): call_id})
@@ -89,11 +100,17 @@ class Appending:
             key = _confirmation_key(result.id)
             if call_id := self._confirmations.get(key) or self._chat.get_state(key):
                 self.batch.add("call", {"callId": call_id, "type": "approved" if _confirms(result) else "denied"})
+                if not _confirms(result):
+                    self._head["denied"] = [*self._head.get("denied", []), _confirmation_key(call_id)]
+            return True
+        # A denial has ended its call in the transcript, and ADK's result only repeats it.
+        if result is not None and (key := _confirmation_key(result.id)) in self._head.get("denied", []):
+            self._head["denied"] = [other for other in self._head["denied"] if other != key]
             return True
         return result is not None and result.id in event.actions.requested_tool_confirmations
 
     def _fail(self, event: Event) -> None:
-        step = {"timestamp": int(event.timestamp * 1000), "sessionID": "ses_adk"}
+        step = {"timestamp": int(time_of(event.timestamp).timestamp() * 1000), "sessionID": "ses_adk"}
         step["assistantMessageID"] = f"msg_{os.urandom(10).hex()}"
         model = {"id": event.model_version or "", "providerID": ""}
         error = {"type": "unknown", "message": ": ".join(filter(None, [event.error_code, event.error_message]))}
@@ -125,6 +142,7 @@ class Appending:
                 skip_from = start
                 live += [] if target else [(position, event)]
         self.batch.hide_from(cut)
+        self._head.pop("denied", None)
         for position, event in reversed(live):
             if position >= cut and not event.actions.compaction:
                 self._show(event, is_new=False)

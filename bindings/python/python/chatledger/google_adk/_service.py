@@ -3,7 +3,6 @@
 import functools
 import os
 from collections.abc import Iterable
-from datetime import datetime, timezone
 from typing import Any
 
 from google.adk.errors import StaleSessionError
@@ -23,7 +22,7 @@ from .._history import Progress, blocking, retrying_conflicts
 from .._store import Store
 from .._threads import off_loop
 from .._types import Object
-from ._events import Appending, read_events
+from ._events import Appending, read_events, time_of
 from ._places import Places
 from ._plugin import Plugin
 from ._state import HEAD, Shared, commit_with_shared, own_values, set_values
@@ -240,7 +239,7 @@ def _write(
             draft.give_way(batch)
         for event in events:
             appending.add(_without_temp(event))
-        batch.date(datetime.fromtimestamp(updated, timezone.utc))
+        batch.date(time_of(updated))
         set_values(batch, deltas["session"])
         head.update(revision=os.urandom(8).hex(), updated=updated)
         batch.set_state({HEAD: head} | marks)

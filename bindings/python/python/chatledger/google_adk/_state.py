@@ -7,21 +7,23 @@ One event may change all three, and a batch covers one conversation. So the sess
 3. Each shared conversation is *settled*: it gets the change, and loses the intent.
 
 A reader of shared state applies the intents whose sessions have their marks. So a kill before step 2 leaves nothing of
-the event, and one after it leaves all. Any later write settles what a kill has left. An intent is dropped only once its
-session has moved on without the mark, since until then its writer may be alive.
+the event, and one after it leaves all. Any later read or write settles what a kill has left. An intent is dropped only
+once its session has moved on without the mark, since until then its writer may be alive.
 """
 
+import contextlib
 import os
 from collections.abc import Callable
 from typing import Any
 
 from .._conversation import Conversation
-from .._errors import Erased
+from .._errors import Erased, Unsupported
 from .._history import Batch, retrying_conflicts
 from .._types import Object, StateEntry
 from ._places import Places
 
 # A session's `id`, `user` and `revision`, its `count` of events, the time of the `first`, and when it was `updated`.
+# `denied` has a hash of the ID of each refused call whose result is yet to come.
 HEAD = "google-adk/head"
 _INTENTS = "google-adk/intent/"
 _MARKS = "google-adk/mark/"
@@ -49,9 +51,13 @@ class Shared:
     def read(self) -> Object:
         seen = self._chat.at(self._chat.position())
         values = own_values(seen)
-        for intent in self._intents(seen):
-            if self._outcome(intent) == "committed":
-                values |= intent["value"]["values"]
+        committed = [intent for intent in self._intents(seen) if self._outcome(intent) == "committed"]
+        for intent in committed:
+            values |= intent["value"]["values"]
+        if committed:
+            # What was read must stay, though the session may expire with its mark. A read-only store refuses.
+            with contextlib.suppress(Unsupported):
+                self.settle()
         return values
 
     def intend(self, intent_id: str, session: str, revision: str | None, values: Object) -> None:
