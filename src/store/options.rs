@@ -50,7 +50,7 @@ impl Default for Options {
             read_only: false,
             max_event_bytes: 64 << 20,
             max_batch_bytes: 256 << 20,
-            cache_bytes: 48 << 20,
+            cache_bytes: 80 << 20,
             segment_bytes: 16 << 20,
             checkpoint_bytes: 256 << 10,
             lock_timeout: Duration::from_secs(30),
@@ -92,7 +92,7 @@ impl Options {
         Self { max_batch_bytes, ..self }
     }
 
-    /// About how much memory all caches may take together. The default is 48 MiB.
+    /// About how much memory all caches may take together. The default is 80 MiB.
     pub fn cache_bytes(self, cache_bytes: usize) -> Self {
         Self { cache_bytes, ..self }
     }
@@ -136,7 +136,7 @@ impl Options {
             create: self.create,
             read_only: self.read_only,
             segment_bytes: self.segment_bytes,
-            cache_bytes: self.cache_bytes / 3,
+            cache_bytes: self.cache_bytes / 5,
             lock_timeout: self.lock_timeout,
             seal_in_background: self.simulated.is_none(),
             warn: self.warn.clone(),

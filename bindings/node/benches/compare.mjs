@@ -86,6 +86,8 @@ async function measure(loops, call) {
   return { rate, stallMs: delays.max / 1e6 };
 }
 
+const median = (values) => values.toSorted((a, b) => a - b)[values.length >> 1];
+
 async function round(side) {
   const appends = (streams) =>
     measure(streams, (stream, number) => side.append(message(`${streams}/${stream}`, number, 200)));
@@ -99,10 +101,19 @@ async function round(side) {
     if (page.length !== 50 || !page[49].content.startsWith(`Message ${LONG_CHAT - 1} `))
       throw new Error("a wrong page");
   });
+  const readsAfterAppends = [];
+  for (let number = LONG_CHAT; number < LONG_CHAT * 1.02; number++) {
+    await side.append(message("long", number, 1000));
+    const start = performance.now();
+    const page = await side.last("long", 50);
+    readsAfterAppends.push(performance.now() - start);
+    if (!page[49].content.startsWith(`Message ${number} `)) throw new Error("a stale page");
+  }
   return {
     "Durable appends a second, 1 stream": one.rate,
     "Durable appends a second, 64 streams": many.rate,
     "The last 50 of 20,000 messages, in ms": 1000 / reads.rate,
+    "The same right after an append, in ms": median(readsAfterAppends),
     "The event loop's longest stall under 64 streams, in ms": many.stallMs,
   };
 }
@@ -119,7 +130,6 @@ for (let number = 0; number < ROUNDS; number++) {
   }
 }
 
-const median = (values) => values.toSorted((a, b) => a - b)[values.length >> 1];
 const show = (value) => value.toLocaleString("en", { maximumSignificantDigits: 3 });
 console.log(`| | ${Object.keys(sides).join(" | ")} |\n|---|--:|--:|--:|`);
 for (const row of Object.keys(rounds.chatledger[0])) {

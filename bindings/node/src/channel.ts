@@ -48,3 +48,18 @@ export async function ask(send: (ticket: Ticket) => void): Promise<string | unde
   send(ticket);
   return await answerTo(ticket);
 }
+
+const READS_PER_TURN = 16;
+let readsInThisTurn = 0;
+let nextTurn: Promise<void> | undefined;
+
+/** What a read from memory waits for, if anything, so that a program which reads in a loop starves no timer or socket. */
+export function fairTurn(): Promise<void> | undefined {
+  nextTurn ??= new Promise((resolve) =>
+    setImmediate(() => {
+      [readsInThisTurn, nextTurn] = [0, undefined];
+      resolve();
+    }),
+  );
+  return ++readsInThisTurn > READS_PER_TURN ? nextTurn : undefined;
+}

@@ -1,6 +1,6 @@
 /** The native store, as every handle on it shares it. */
 
-import { answerTo, ask, channel, newTicket } from "./channel.js";
+import { answerTo, ask, channel, fairTurn, newTicket } from "./channel.js";
 import { badRequest, callSync, Unsupported, warn } from "./errors.js";
 import { Held, heldBefore, type Operation } from "./held.js";
 import { checkCount, encodeRequest, type Fields } from "./json.js";
@@ -75,10 +75,16 @@ export class Connection {
     return JSON.parse((await this.ask(send, request)) ?? "null");
   }
 
-  /** Runs an operation on another thread. */
+  /** Runs an operation on another thread, unless its answer is in memory. */
   async call<T>(operation: string, fields: Fields = {}): Promise<T> {
     const request = encodeRequest(fields);
-    return this.askFor((ticket) => this.#store.call(ticket, operation, request), request);
+    const call = async (): Promise<string | undefined> => {
+      const answer = callSync(() => this.#store.callAtHand(operation, request));
+      if (answer === null) return ask((ticket) => this.#store.call(ticket, operation, request));
+      await fairTurn();
+      return answer;
+    };
+    return JSON.parse((await this.#whileOpen(call, request)) ?? "null");
   }
 
   /** Queues a write behind those that were queued before it. */

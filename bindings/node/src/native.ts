@@ -22,6 +22,8 @@ export interface Handle {
 export interface Store {
   scope(segments: string[]): Store;
   call(ticket: Ticket, operation: string, request: string): void;
+  /** The answer of `call`, if that is in memory. */
+  callAtHand(operation: string, request: string): string | null;
   callNow(operation: string, request: string): void;
   queue(ticket: Ticket, operation: string, request: string): void;
   append(ticket: Ticket, events: string, expect: number | undefined): void;

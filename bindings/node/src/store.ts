@@ -20,7 +20,7 @@ export interface OpenOptions {
   readOnly?: boolean;
   /** How long to wait for another process's commit. The default is 30 seconds. */
   lockTimeoutMs?: number;
-  /** About how much memory its caches may take. The default is 48 MiB. */
+  /** About how much memory its caches may take. The default is 80 MiB. */
   cacheBytes?: number;
   /** The size of the largest event. The default is 64 MiB. */
   maxEventBytes?: number;

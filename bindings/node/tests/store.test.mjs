@@ -338,3 +338,23 @@ test("a key opens its store, and a rekey keeps the handle working", async () => 
   assert.equal((await reopened.conversation("c").transcript()).length, 2);
   await reopened.close();
 });
+
+test("a program that reads in a loop lets timers run, and sees what another store has done", async (t) => {
+  const path = newPath();
+  const [ours, theirs] = [await open(path), await open(path)];
+  t.after(() => Promise.all([ours.close(), theirs.close()]));
+  const chat = ours.conversation("c");
+  const last = async () => (await chat.items({ last: 1 }))[0]?.value.content;
+  await chat.user("The code is 481516");
+  await last();
+
+  let hasFired = false;
+  setTimeout(() => (hasFired = true), 1);
+  const isWaiting = () => !hasFired;
+  while (isWaiting()) assert.equal(await last(), "The code is 481516");
+
+  await theirs.redact(["481516"]);
+  assert.equal(await last(), "The code is [redacted]");
+  await theirs.conversation("c").delete();
+  assert.equal(await last(), undefined);
+});

@@ -25,7 +25,7 @@ impl Conversation {
         let (memo, bytes) = work(held.take().and_then(|memo| memo.downcast().ok()).map(|memo| *memo))?;
         *held = Some(Box::new(memo));
         // The largest memos save the most, so none may weigh too much to be kept.
-        engine.memos.put(self.whole_id().clone(), slot.clone(), bytes.min(engine.options.cache_bytes / 8));
+        engine.memos.put(self.whole_id().clone(), slot.clone(), bytes.min(engine.options.cache_bytes / 16));
         Ok(())
     }
 }

@@ -47,13 +47,13 @@ impl Engine {
             checkpoint_bytes: options.checkpoint_bytes,
             lock_timeout: options.lock_timeout,
             warn: options.warn.clone(),
-            // The log's caches and the indexes get a third each.
-            parts: Cache::new(options.cache_bytes / 4),
-            snapshots: Snapshots::new(options.cache_bytes / 12),
-            tails: Tails::new(options.cache_bytes / 3),
+            // These two share a fifth. The log's caches, the indexes, the tails and the memos get one each.
+            parts: Cache::new(options.cache_bytes / 20 * 3),
+            snapshots: Snapshots::new(options.cache_bytes / 20),
+            tails: Tails::new(options.cache_bytes / 5),
             creating: Mutex::default(),
         });
-        let indexes = IndexCache::new(&views, options.cache_bytes / 3);
+        let indexes = IndexCache::new(&views, options.cache_bytes / 5);
         let topics = Topics::new(&log, &options.warn);
         let threads = if options.simulated.is_some() { Threads::Inline } else { Threads::Background };
         Arc::new(Self {
@@ -62,7 +62,7 @@ impl Engine {
             stops: Stops::new(&log, &indexes, threads),
             readers: Workers::new("chatledger-async", threads),
             janitor: Mutex::default(),
-            memos: Cache::new(options.cache_bytes / 2),
+            memos: Cache::new(options.cache_bytes / 5),
             process: std::process::id(),
             log,
             views,

@@ -54,7 +54,7 @@ def open(
         create: Whether to create the store if there is none.
         read_only: Whether to write nothing at all.
         lock_timeout: How many seconds to wait for another process's commit. The default is 30.
-        cache_bytes: About how much memory its caches may take. The default is 48 MiB.
+        cache_bytes: About how much memory its caches may take. The default is 80 MiB.
         max_event_bytes: The size of the largest event. The default is 64 MiB.
     """
     place = os.fspath(place)

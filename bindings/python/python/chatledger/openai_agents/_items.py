@@ -25,9 +25,10 @@ def unanswered(items: list[Object]) -> dict[Any, int]:
     """The index of each call that has no output, by its ID."""
     calls: dict[Any, int] = {}
     for index, item in enumerate(items):
-        if is_call(item):
+        kind = item.get("type")
+        if kind in _CALL_TYPES:
             calls[item.get("call_id")] = index
-        elif str(item.get("type")).endswith("_output"):
+        elif isinstance(kind, str) and kind.endswith("_output"):
             calls.pop(item.get("call_id"), None)
     return calls
 
