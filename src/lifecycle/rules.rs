@@ -96,7 +96,9 @@ impl Rules {
     /// The events that break off an open run and its open messages. Their sequences are yet to be filled in.
     pub fn ending(&self, run: RunId, outcome: RunOutcome, reason_code: &str) -> Vec<Body> {
         let Some(state) = self.open.get(&run) else { return Vec::new() };
-        let failed = ContentFact::Failed { reason_code: reason_code.into() };
+        // The views know a stopped reply by this reason, and show any other as an error.
+        let of_messages = if outcome == RunOutcome::Cancelled { RunOutcome::STOPPED } else { reason_code };
+        let failed = ContentFact::Failed { reason_code: of_messages.into() };
         let messages =
             state.open_messages().map(|id| Content::new(run, id.clone(), 0, failed.clone()).into());
         let finished = RunFact::Finished { outcome, reason_code: Some(reason_code.into()) };

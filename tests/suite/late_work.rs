@@ -12,6 +12,7 @@ use crate::site::Site;
 on_both_logs!(
     work_that_began_before_a_deletion_is_refused,
     work_on_a_question_that_was_taken_back_is_refused_and_its_run_ends,
+    a_reply_whose_question_was_hidden_ends_as_cancelled_and_shows_no_error,
     edits_that_spare_the_question_spare_the_work,
     a_reply_that_races_a_deletion_never_outlives_it,
     a_reader_that_resumes_gets_the_tombstone,
@@ -96,6 +97,17 @@ fn work_on_a_question_that_was_taken_back_is_refused_and_its_run_ends(site: &Sit
         );
     }
     assert_verifies(&site.open("b"));
+}
+
+fn a_reply_whose_question_was_hidden_ends_as_cancelled_and_shows_no_error(site: &Site) {
+    let (ours, theirs) = asked(site);
+    let reply = ours.start_run("agent", "1.0.0").unwrap().message().unwrap();
+    theirs.hide("q").unwrap();
+    assert_eq!(refusal(reply.finish()).code(), RefusalCode::PositionConflict);
+    let MessageKind::Assistant(shown) = theirs.transcript().all().unwrap().pop().unwrap().kind else {
+        panic!("the reply is not the last message")
+    };
+    assert_eq!((shown.finish.as_deref(), shown.error), (Some("cancelled"), None));
 }
 
 fn edits_that_spare_the_question_spare_the_work(site: &Site) {
