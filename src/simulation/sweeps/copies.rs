@@ -31,17 +31,19 @@ fn a_sync_that_is_cut_short_leaves_a_sound_copy_and_is_finished_by_the_next() {
         ("erased", "Erase this"),
         ("parent", "Inherited"),
         ("reused", "Delete this"),
+        ("gone", "Key sk-1234"),
     ] {
         chat(id).user(text).unwrap();
     }
     chat("redacted").fork("sharer").unwrap();
     chat("erased").fork("erased-too").unwrap();
     let copy = open(&disk);
-    assert_eq!(source.sync(&copy).unwrap().events, 6);
+    assert_eq!(source.sync(&copy).unwrap().events, 7);
     // This leaves the secret in a checkpoint.
     copy.conversation("redacted").unwrap().summary().unwrap();
 
     chat("parent").user("Inherited too").and_then(|_| chat("parent").fork("heir")).unwrap();
+    chat("fresh").user("Key sk-1234").unwrap();
     chat("new").user("Key sk-1234").and_then(|_| chat("erased").user("More")).unwrap();
     chat("parent")
         .delete()
@@ -50,6 +52,10 @@ fn a_sync_that_is_cut_short_leaves_a_sound_copy_and_is_finished_by_the_next() {
         .unwrap();
     source.erase(&ids("erased"), &Erasure::new().with_forks(true)).unwrap();
     source.redact(&Redact::secrets(["sk-1234"])).unwrap();
+    // Their records go with them, so the copy has their masked lines with none until it has their tombstones.
+    for id in ["gone", "new"] {
+        chat(id).fork(format!("heir-of-{id}")).and_then(|_| chat(id).delete()).unwrap();
+    }
 
     let crashed = Arc::new(Mutex::new(Vec::new()));
     let (recorded, watched, mut rng) = (crashed.clone(), disk.other_process(), Rng::with_seed(1));
@@ -63,6 +69,7 @@ fn a_sync_that_is_cut_short_leaves_a_sound_copy_and_is_finished_by_the_next() {
     disk.process().interruption = None;
 
     let mut distinct = HashSet::new();
+    let mut awaiting_records = 0;
     for (number, storage) in std::mem::take(&mut *crashed.lock()).into_iter().enumerate() {
         if !distinct.insert(storage.fingerprint()) {
             continue;
@@ -70,11 +77,19 @@ fn a_sync_that_is_cut_short_leaves_a_sound_copy_and_is_finished_by_the_next() {
         let _case = Case(format!("crash state {number}"));
         let disk = SimulatedDisk::holding(storage, 1);
         let copy = open(&disk);
-        assert_eq!(copy.audit().verify().unwrap().problems, []);
+        let report = copy.audit().verify().unwrap();
+        assert_eq!(report.problems, []);
+        if report.notes.iter().any(|note| note.contains("`gone` has a masked line")) {
+            awaiting_records += 1;
+            let anchor = copy.conversation("gone").unwrap().anchor().unwrap();
+            assert!(!copy.audit().allow_removals(true).verify_against(&[anchor]).unwrap().ok);
+            assert!(!copy.audit().strict(true).verify().unwrap().ok);
+        }
         assert_eq!(source.sync(&copy).unwrap().diverged, []);
         assert_eq!(lines(&copy), lines(&source));
-        assert_eq!(copy.audit().verify().unwrap().problems, []);
+        assert_eq!(copy.audit().strict(true).verify().unwrap().problems, []);
         assert_eq!(find(&disk, &["sk-1234", "Erase this", "Delete this"]), None);
     }
     assert!(distinct.len() > 30, "only {} crash states", distinct.len());
+    assert!(awaiting_records > 0);
 }

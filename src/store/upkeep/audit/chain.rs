@@ -14,14 +14,22 @@ use crate::event::{Body, ConversationId, Event, EventId, Head, MaskedLine, Posit
 use crate::lifecycle::{self, Rules, Undo};
 use crate::log::{History, Link, Log, Need, Origin, Tip, needs};
 
-/// The first problem of each conversation that has one, among `ids` and what those inherit. `advance` is told the size
+/// The first thing that is wrong with a conversation.
+pub(super) enum Flaw {
+    Problem(Problem),
+    /// A masked line has no record, in a conversation that `sync` wrote last. The record, or the tombstone that makes it
+    /// needless, comes in a later commit than the line, so a sync that is under way or was killed leaves this.
+    AwaitsSync(Problem),
+}
+
+/// The flaw of each conversation that has one, among `ids` and what those inherit. `advance` is told the size
 /// of the lines as they pass.
 pub(super) fn check(
     log: &Arc<dyn Log>,
     tips: &HashMap<ConversationId, Tip>,
     ids: &[ConversationId],
     advance: &mut dyn FnMut(u64),
-) -> Result<Vec<Problem>> {
+) -> Result<Vec<Flaw>> {
     let mut ids = Vec::from_iter(ids);
     ids.sort();
     let mut walk = Walk { log, tree: Tree::new(needs(tips, ids)), state: State::default(), advance };
@@ -29,8 +37,9 @@ pub(super) fn check(
         walk.visit(root)?;
         walk.state = State::default();
     }
-    let mut problems = Vec::new();
-    for Branch { need, fault, .. } in walk.tree.branches {
+    let mut flaws = Vec::new();
+    walk.tree.branches.sort_by_key(|branch| branch.need.conversation);
+    for Branch { need, fault, lacks_a_record, .. } in walk.tree.branches {
         // What a deleted conversation keeps for its forks is reported as theirs.
         if let Some(fault) = fault.filter(|_| need.floor == need.tip.marks.floor) {
             let problem = Problem { conversation_id: Some(need.conversation.clone()), ..fault };
@@ -42,12 +51,12 @@ pub(super) fn check(
             if now.is_none_or(|now| {
                 (now.floor(), now.last_removal()) == (need.tip.floor(), need.tip.last_removal())
             }) {
-                problems.push(problem);
+                let awaits_sync = lacks_a_record && need.tip.copied_from.is_some();
+                flaws.push(if awaits_sync { Flaw::AwaitsSync(problem) } else { Flaw::Problem(problem) });
             }
         }
     }
-    problems.sort_by(|a, b| a.conversation_id.cmp(&b.conversation_id));
-    Ok(problems)
+    Ok(flaws)
 }
 
 struct Tree<'a> {
@@ -64,6 +73,8 @@ struct Branch<'a> {
     /// The branches that start from its lines, the last to branch off first.
     forks: Vec<usize>,
     fault: Option<Problem>,
+    /// Whether its fault is only that of a masked line with no record.
+    lacks_a_record: bool,
 }
 
 impl<'a> Tree<'a> {
@@ -80,7 +91,7 @@ impl<'a> Tree<'a> {
                 Err(reason) => fault = Some(Problem::of(need.conversation, None, reason)),
             }
             numbers.insert((need.conversation, need.floor), number);
-            tree.branches.push(Branch { need, after, forks: Vec::new(), fault });
+            tree.branches.push(Branch { need, after, forks: Vec::new(), fault, lacks_a_record: false });
             // The forks of a branch that is never visited share its fault.
             if let Origin::Fork { parent, .. } = &tree.branches[number].need.tip.origin
                 && let Some(&parent) = numbers.get(&(parent, tree.branches[number].need.floor))
@@ -190,6 +201,7 @@ impl Walk<'_> {
             if let (None, Some((position, _))) = (&branch.fault, visit.unvouched.first_key_value()) {
                 let message = "the line is masked, and no redaction vouches for it";
                 branch.fault = Some(Problem::of(branch.need.conversation, Some(*position), message));
+                branch.lacks_a_record = true;
             }
             for (undo, id) in stack.pop().and_then(|visit| visit.undo).into_iter().flatten().rev() {
                 self.state.rules.undo(undo);

@@ -12,6 +12,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use self::anchors::Finding;
+use self::chain::Flaw;
 pub use self::proof::Proof;
 pub use self::report::{Anchor, Problem, Report};
 use crate::error::{Error, Result};
@@ -187,7 +188,7 @@ impl Audit {
     fn report(&self, anchors: &[Anchor]) -> Result<Report> {
         let mut report = Report::default();
         if let Some(log) = report.unless_damaged((self.open)())? {
-            self.verify_log(&log, &mut report)?;
+            self.verify_log(&log, anchors, &mut report)?;
             for anchor in anchors {
                 let Some(findings) = report.unless_damaged(anchors::check(&log, anchor, self.is_strict))?
                 else {
@@ -230,7 +231,7 @@ impl Audit {
         }
     }
 
-    fn verify_log(&self, log: &Arc<dyn Log>, report: &mut Report) -> Result<()> {
+    fn verify_log(&self, log: &Arc<dyn Log>, anchors: &[Anchor], report: &mut Report) -> Result<()> {
         let mut tips = log.census(&self.scope, |error| report.unless_damaged::<()>(Err(error)).map(drop))?;
         for (id, tip) in &tips {
             report.conversations += u64::from(tip.own_events() > 0);
@@ -247,10 +248,26 @@ impl Audit {
         if !self.scope.is_whole_store() {
             report.unless_damaged(log.add_ancestors(&mut tips))?;
         }
-        let problems = chain::check(log, &tips, &checked, &mut |bytes| {
+        let flaws = chain::check(log, &tips, &checked, &mut |bytes| {
             done_bytes += bytes;
             (self.progress)(done_bytes.min(total_bytes), total_bytes);
         })?;
+        let anchored = HashSet::<_>::from_iter(anchors.iter().map(|anchor| &anchor.conversation_id));
+        let mut problems = Vec::new();
+        for flaw in flaws {
+            match flaw {
+                // Without an anchor that is no less proof, since whoever can forge the line can forge its record too.
+                Flaw::AwaitsSync(Problem { conversation_id: Some(mut id), .. })
+                    if !self.is_strict && !anchored.contains(&id) && self.scope.contains(&id) =>
+                {
+                    self.scope.shorten(&mut id);
+                    report.notes.push(format!(
+                        "`{id}` has a masked line that no redaction vouches for yet: let `sync` finish, or verify its source"
+                    ));
+                }
+                Flaw::AwaitsSync(problem) | Flaw::Problem(problem) => problems.push(problem),
+            }
+        }
         if let Some(views) = self.views.as_ref().filter(|_| self.marks_damaged) {
             let damaged =
                 HashSet::<_>::from_iter(problems.iter().filter_map(|it| it.conversation_id.as_ref()));

@@ -2,6 +2,7 @@
 //!
 //! It copies from log to log, and judges no event again. Each append says where the copy's chain must end, so the copy
 //! is at all times a sound store with the start of each history, and any number of syncs and writers may run at once.
+//! Only a masked line may come a commit before its record, which an audit then notes.
 //!
 //! ```text
 //! this store's feed ──┐                ┌─ the same end          nothing to do
