@@ -35,4 +35,4 @@ pub(crate) use interface::{
     Warn, Watch,
 };
 pub(crate) use lines::Lines;
-pub(crate) use retention::{Need, Retention, needs, orphaned_forks};
+pub(crate) use retention::{Need, Retention, needs, orphaned_forks, unshown_lines};

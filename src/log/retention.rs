@@ -111,6 +111,29 @@ impl Retention {
     }
 }
 
+/// The stretches whose ends must be kept though no conversation shows them, each with the first position of that end.
+///
+/// `tips` must be a [family](super::Log::family).
+pub(crate) fn unshown_lines(tips: &Tips) -> Vec<(Need<'_>, Position)> {
+    let living = tips.iter().filter(|(_, tip)| tip.is_live()).map(|(conversation, _)| conversation);
+    let mut last_shown = HashMap::<_, Position>::new();
+    let mut unshown = Vec::new();
+    // Forks come first, and tell their parents how far they show them.
+    for need in needs(tips, living).into_iter().rev() {
+        let by_forks = last_shown.remove(&(need.conversation, need.floor)).unwrap_or_default();
+        let shown = if need.floor == need.tip.marks.floor { need.last } else { by_forks };
+        if let Origin::Fork { parent, position } = &need.tip.origin {
+            let of_parent = last_shown.entry((parent, need.floor)).or_default();
+            *of_parent = shown.min(*position).max(*of_parent);
+        }
+        let first = shown.next().max(*need.own_lines().start());
+        if first <= need.last {
+            unshown.push((need, first));
+        }
+    }
+    unshown
+}
+
 /// The living forks that would lose lines to the erasures among `appends`, in the order of their IDs.
 ///
 /// `tips` must hold the conversations that are to be erased, all their forks, and theirs.

@@ -32,7 +32,7 @@ struct Memory {
 /// The log's unfinished removals, and those of them that the views have not seen.
 pub(crate) struct Purge {
     pub removals: Removals,
-    due: HashSet<ConversationId>,
+    pub due: HashSet<ConversationId>,
     /// Whether an erasure or a redaction is among those. Only deletions may wait.
     pub is_urgent: bool,
 }

@@ -12,6 +12,7 @@ use crate::site::Site;
 on_both_logs!(
     a_deleted_id_starts_anew_in_every_process,
     a_follower_gets_the_tombstone_and_goes_on,
+    lines_that_no_fork_shows_lose_their_text_here_and_in_a_copy,
     anchors_hold_across_a_deletion_only_if_that_is_allowed,
     only_old_conversations_with_the_labels_expire,
     forks_outlive_their_ancestors_and_move_by_export
@@ -70,6 +71,31 @@ fn a_follower_gets_the_tombstone_and_goes_on(site: &Site) {
         assert_eq!(next(&mut follower).position.get(), 4);
     }
     assert_eq!(next(&mut chat.follow(0)).position.get(), 4, "a newcomer has nothing to forget");
+}
+
+/// The fork of a fork begins before both, so the lines in between stay in the chain that leads to it.
+fn lines_that_no_fork_shows_lose_their_text_here_and_in_a_copy(site: &Site) {
+    let store = site.open("a");
+    let [copy, restored] =
+        ["synced", "restored"].map(|name| Store::open(site.dir.path().join(name)).unwrap());
+    add(&store, &[say("a", "Shown")]);
+    add(&store, &turn("a", 2));
+    let b = store.conversation("a").unwrap().fork("b").unwrap();
+    b.user("Unshown").unwrap();
+    b.fork("c").unwrap().at(1).fork("heir").unwrap();
+    assert_eq!(store.sync(&copy).unwrap().diverged, []);
+    let heir = stored_lines(&store, "heir");
+
+    store.delete(&["a", "b", "c"].map(id)).unwrap();
+    store.erase(&[], &Erasure::new()).unwrap();
+    assert_eq!(store.sync(&copy).unwrap().diverged, []);
+    restore(&restored, store.export(&[id("heir")]).unwrap());
+    for store in [&store, &copy, &restored] {
+        let export = String::from_iter(store.export(&[id("heir")]).unwrap().map(Result::unwrap));
+        assert!(["And then?", "word1", "Unshown"].iter().all(|text| !export.contains(text)), "{export}");
+        assert_eq!(stored_lines(store, "heir"), heir);
+        assert_verifies(store);
+    }
 }
 
 fn anchors_hold_across_a_deletion_only_if_that_is_allowed(site: &Site) {

@@ -32,7 +32,7 @@ impl Engine {
         Ok(())
     }
 
-    /// Finishes the redactions, and purges the views.
+    /// Finishes the redactions, blanks what only a chain needs, and purges the views.
     fn purge(&self, wait: Wait) -> Result<Option<Purge>> {
         if self.options.read_only {
             return Err(Error::read_only());
@@ -44,6 +44,7 @@ impl Engine {
             let redacting =
                 Vec::from_iter(purge.removals.tips.iter().filter(|(_, tip)| tip.marks.is_redacting));
             if redacting.is_empty() {
+                self.blank_unshown_lines(&Vec::from_iter(purge.due.iter().cloned()), wait)?;
                 purge.run(&self.views, &self.indexes, &self.store_wide)?;
                 return Ok(Some(purge));
             }

@@ -143,7 +143,7 @@ impl Outstanding {
 }
 
 /// A conversation that was erased or deleted just now needs no more redacting.
-pub(super) fn unless_removed<T>(read: Result<T>) -> Result<Option<T>> {
+pub(in crate::store::remove) fn unless_removed<T>(read: Result<T>) -> Result<Option<T>> {
     match read {
         Err(Error::Erased(_) | Error::NotFound(_)) => Ok(None),
         read => read.map(Some),

@@ -20,6 +20,7 @@ use std::fmt;
 
 use serde::Serialize;
 
+pub(super) use self::finish::unless_removed;
 use self::plan::{Plan, with_forks};
 use self::shown::Shown;
 use crate::error::{Error, Result};
@@ -160,6 +161,8 @@ impl Store {
             let owners = Vec::from_iter(plan.lines.keys().cloned());
             tally.add(plan, &tips);
             if is_clean {
+                // What it has found now lies in lines that nobody shows, and that an earlier release left whole.
+                engine.blank_unshown_lines(&owners, Wait::Yes)?;
                 // The search may have passed over a conversation that was deleted just now, or read a line that another
                 // redaction has not finished with.
                 engine.finish_removals(Wait::Yes)?;
