@@ -221,6 +221,21 @@ fn a_frame_in_plain_text_is_damage_and_salvage_takes_none_of_it() {
 }
 
 #[test]
+fn salvage_loses_no_commit_whose_header_or_table_is_damaged() {
+    let (dir, mut segment) = with_frames(&["One", "Two", "Three", "Four", "Five"]);
+    let whole = stored_lines(&open(&dir).unwrap(), "c");
+    let [_, second, third, _, last] = frames(&segment)[..] else { panic!("there are five frames") };
+    segment[second[0] + 5] ^= 1;
+    segment[third[1] + 30] ^= 1;
+    segment[last[0]..last[2]].fill(0);
+    fs::write(dir.path().join(ACTIVE), segment).unwrap();
+
+    let rescued = tempdir().unwrap();
+    assert!(!Store::options().key(key(1)).salvage(&dir, &rescued).unwrap().ok);
+    assert_eq!(stored_lines(&open(&rescued).unwrap(), "c"), whole);
+}
+
+#[test]
 fn a_frame_that_is_changed_or_moved_is_damage_and_never_a_torn_write() {
     let (dir, original) = with_frames(&["One", "Two"]);
     let [first, last] = frames(&original)[..] else { panic!("there are two frames") };
@@ -269,8 +284,9 @@ fn what_is_set_aside_is_encrypted_and_follows_removals_and_a_rekey() {
     add(&store, &events);
     drop(store);
     let mut segment = fs::read(dir.path().join(ACTIVE)).unwrap();
-    let end = frames(&segment)[1][3];
-    segment[end - 9] ^= 1;
+    let [header, _, body, end] = frames(&segment)[1];
+    let spare = end - (body - header);
+    segment[spare - 9] ^= 1;
     assert_eq!(outcome_with(&dir, segment), "not_found");
 
     let store = open(&dir).unwrap();

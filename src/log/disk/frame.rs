@@ -11,6 +11,11 @@
 //!
 //! The last checksum binds a frame to its store, file and place, so stale or misdirected bytes never pass. In an
 //! encrypted store the table is encrypted for that same place, and the checksums are of the stored bytes.
+//!
+//! A block cannot be decrypted without its table. So an encrypted commit's body ends in a *spare* copy of the frame's
+//! header and table, which only `salvage` reads.
+
+use std::borrow::Cow;
 
 use bincode::{Decode, Encode};
 
@@ -25,18 +30,28 @@ pub(super) const HEADER_BYTES: usize = 24;
 /// A frame's first bytes. They hold the checksum of its table, so they tell it from any other frame in its place.
 pub(super) type HeaderBytes = [u8; HEADER_BYTES];
 
-/// The header and table of a frame at `offset`, whose body is to follow.
-pub(super) fn begin(segment: &Segment, offset: u64, table: &impl Encode, body_bytes: u64) -> Vec<u8> {
+/// A frame at `offset` with these blocks, if any, as its body. It also gives where the body begins in the file.
+pub(super) fn build(
+    segment: &Segment,
+    offset: u64,
+    table: &impl Encode,
+    blocks: &[Cow<'_, [u8]>],
+) -> (Vec<u8>, u64) {
     let table = segment.cipher.encrypt(Purpose::Table, (&segment.header, offset), bytes::encode(table));
+    let head_bytes = HEADER_BYTES + table.len();
+    let spare_bytes = if segment.cipher.is_plain() || blocks.is_empty() { 0 } else { head_bytes };
+    let body_bytes = blocks.iter().map(|block| block.len()).sum::<usize>() + spare_bytes;
     assert!(u32::try_from(table.len()).is_ok(), "a table of {} bytes", table.len());
-    let mut frame = Vec::with_capacity(HEADER_BYTES + table.len() + body_bytes as usize);
+    let mut frame = Vec::with_capacity(head_bytes + body_bytes);
     frame.extend(MARK);
     frame.extend((table.len() as u32).to_le_bytes());
-    frame.extend(body_bytes.to_le_bytes());
+    frame.extend((body_bytes as u64).to_le_bytes());
     frame.extend(bytes::crc(&table).to_le_bytes());
     frame.extend(header_crc(segment, offset, &frame).to_le_bytes());
     frame.extend_from_slice(&table);
-    frame
+    blocks.iter().for_each(|block| frame.extend_from_slice(block));
+    frame.extend_from_within(..spare_bytes);
+    (frame, offset + head_bytes as u64)
 }
 
 fn header_crc(segment: &Segment, offset: u64, fields: &[u8]) -> u32 {
@@ -118,11 +133,22 @@ impl<'a> FrameReader<'a> {
     ///
     /// No crash leaves a whole table that cannot be decrypted, so that is an error and never a torn write.
     pub fn at<T: Decode<()>>(&mut self, offset: u64) -> Result<Option<Frame<T>>> {
-        let Some(header) = Header::parse(self.segment, offset, self.bytes(offset, HEADER_BYTES)?) else {
+        self.read(offset, offset)
+    }
+
+    /// The frame at `offset` as its spare tells of it, if that is whole.
+    pub fn by_spare<T: Decode<()>>(&mut self, offset: u64) -> Result<Option<Frame<T>>> {
+        let spare = self.find_header(offset + 1, |_| offset)?;
+        spare.map_or(Ok(None), |head| self.read(offset, head))
+    }
+
+    /// The frame at `offset`, by the header and the table that lie at `head`.
+    fn read<T: Decode<()>>(&mut self, offset: u64, head: u64) -> Result<Option<Frame<T>>> {
+        let Some(header) = Header::parse(self.segment, offset, self.bytes(head, HEADER_BYTES)?) else {
             return Ok(None);
         };
-        let table_offset = offset + HEADER_BYTES as u64;
-        let body_offset = table_offset + u64::from(header.table_bytes);
+        let table_offset = head + HEADER_BYTES as u64;
+        let body_offset = offset + HEADER_BYTES as u64 + u64::from(header.table_bytes);
         let end = body_offset.saturating_add(header.body_bytes);
         if end > self.limit {
             return Ok(None);
@@ -140,14 +166,19 @@ impl<'a> FrameReader<'a> {
     }
 
     /// The first offset from `from` on with a valid frame header.
-    pub fn find(&mut self, mut from: u64) -> Result<Option<u64>> {
+    pub fn find(&mut self, from: u64) -> Result<Option<u64>> {
+        self.find_header(from, |offset| offset)
+    }
+
+    /// `frame_of` gives the offset of the frame whose header is wanted at some offset.
+    fn find_header(&mut self, mut from: u64, frame_of: impl Fn(u64) -> u64) -> Result<Option<u64>> {
         let segment = self.segment;
         loop {
             let bytes = self.bytes(from, HEADER_BYTES)?;
             let Some(last_start) = bytes.len().checked_sub(HEADER_BYTES) else { return Ok(None) };
             for start in memchr::memchr_iter(MARK[0], &bytes[..=last_start]) {
                 let offset = from + start as u64;
-                if Header::parse(segment, offset, &bytes[start..]).is_some() {
+                if Header::parse(segment, frame_of(offset), &bytes[start..]).is_some() {
                     return Ok(Some(offset));
                 }
             }

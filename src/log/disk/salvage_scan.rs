@@ -128,11 +128,11 @@ impl SalvageScan {
         let mut frames = FrameReader::new(&segment, len);
         let mut end = FIRST_FRAME_OFFSET;
         while let Some((offset, frame)) = next_frame(&mut frames, end)? {
-            self.take_loose_lines(&segment, end..offset)?;
+            self.take_remains(&segment, end..offset)?;
             self.take_blocks(&segment, active::place(frame.table, frame.body_offset));
             end = frame.end;
         }
-        let is_reported = self.take_loose_lines(&segment, end..len)?;
+        let is_reported = self.take_remains(&segment, end..len)?;
         if !is_reported && (end < durable || len < FIRST_FRAME_OFFSET) {
             return Err(segment.damage(end.min(len), "acknowledged commits are cut off").into());
         }
@@ -166,21 +166,37 @@ impl SalvageScan {
     }
 
     /// Looks at bytes between the frames of an active segment. Unless they are zeros, it reports them and says so.
-    fn take_loose_lines(&mut self, segment: &Segment, range: Range<u64>) -> Result<bool> {
+    fn take_remains(&mut self, segment: &Arc<Segment>, range: Range<u64>) -> Result<bool> {
         let bytes = segment.read_up_to(range.start, range.end.saturating_sub(range.start))?;
         if frame::all_zero(&bytes) {
             return Ok(false);
         }
         self.damage.push(segment.damage(range.start, "a commit is unreadable"));
         // Whatever can be read without the key is none of an encrypted store's.
-        let bytes = if segment.cipher.is_plain() { bytes } else { Vec::new() };
+        if segment.cipher.is_plain() {
+            self.take_loose_lines(&bytes);
+        } else {
+            self.take_by_spares(segment, range)?;
+        }
+        Ok(true)
+    }
+
+    fn take_by_spares(&mut self, segment: &Arc<Segment>, Range { mut start, end }: Range<u64>) -> Result<()> {
+        let mut frames = FrameReader::new(segment, end);
+        while let Some(frame) = self.unless_damaged(frames.by_spare(start))?.flatten() {
+            self.take_blocks(segment, active::place(frame.table, frame.body_offset));
+            start = frame.end;
+        }
+        Ok(())
+    }
+
+    fn take_loose_lines(&mut self, bytes: &[u8]) {
         for event in bytes.split(|byte| *byte == b'\n').filter_map(aside::event_in) {
             self.loose_lines
                 .entry(event.conversation_id().clone())
                 .or_default()
                 .push(event.as_json().to_owned());
         }
-        Ok(true)
     }
 
     fn take_blocks(&mut self, segment: &Arc<Segment>, entries: Vec<Entry>) {

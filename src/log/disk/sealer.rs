@@ -39,7 +39,7 @@ impl<'a> Appender<'a> {
     }
 
     pub fn put_frame(&mut self, table: &impl Encode) -> Result<Extent> {
-        self.put(&frame::begin(self.segment, self.offset(), table, 0))
+        self.put(&frame::build(self.segment, self.offset(), table, &[]).0)
     }
 
     fn flush(&mut self) -> Result<()> {

@@ -309,12 +309,8 @@ impl WriteGuard<'_> {
         let Some(End { offset, is_vouched: true, beyond: Beyond::Zeros, .. }) = self.end() else {
             unreachable!("a frame follows only durable frames, and only zeros follow it");
         };
-        let body_bytes = bodies.iter().map(|body| body.len() as u64).sum();
-        let mut frame = frame::begin(&segment, offset, &entries, body_bytes);
-        let entries = active::place(entries, offset + frame.len() as u64);
-        for body in bodies {
-            frame.extend_from_slice(body);
-        }
+        let (frame, body_offset) = frame::build(&segment, offset, &entries, bodies);
+        let entries = active::place(entries, body_offset);
 
         self.state.committed_bytes += frame.len() as u64;
         self.write_frame(&segment, &frame, offset)?;
