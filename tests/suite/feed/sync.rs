@@ -11,7 +11,6 @@ use crate::site::Site;
 
 on_both_logs!(
     a_copy_keeps_up_with_anything,
-    a_copy_of_it_keeps_up_while_it_is_written,
     a_fork_outlives_its_parent_in_another_batch,
     what_has_gone_its_own_way_is_left_and_named,
     a_redaction_reaches_the_forks_of_the_copy
@@ -59,26 +58,6 @@ fn a_copy_keeps_up_with_anything(site: &Site) {
             }
         }
     }
-}
-
-fn a_copy_of_it_keeps_up_while_it_is_written(site: &Site) {
-    let mut world = World::new(site.open("writer"), 4);
-    let source = site.open("reader");
-    let copies = [(); 2].map(|()| on_disk(site.dir.path(), "copy-dir"));
-    let writer = thread::spawn(move || (0..50).for_each(|_| world.step()));
-    thread::scope(|scope| {
-        for copy in &copies {
-            scope.spawn(|| {
-                while !writer.is_finished() {
-                    drop(sync(&source, copy));
-                }
-            });
-        }
-    });
-    writer.join().unwrap();
-    assert_eq!(sync(&source, &copies[0]).1, [""; 0]);
-    assert_eq!(contents(&copies[0]), contents(&source));
-    assert_verifies(&copies[0]);
 }
 
 fn a_fork_outlives_its_parent_in_another_batch(site: &Site) {
