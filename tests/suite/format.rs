@@ -6,9 +6,16 @@
 //! frames, gaps of both kinds, lines that wait to be freed, lines that only a fork keeps, redacted messages and deltas,
 //! each kind of edit, and each later format of messages.
 //!
-//! `postgres.sql` is `pg_dump --inserts` of a store into which that release appended the sample's export.
+//! The third has what format 3 adds: salts, the codec `dictionary`, an amended segment, fork pages, a backup's tag, the
+//! fields `former_parent`, `quiet_since` and `copied_from`, a `hide`, a cancelled run, calls that go by position or by a
+//! made-up ID, and who approved or removed. Its other stores were kept up by `sync`. The encrypted ones were rekeyed half
+//! way, and so have two store keys. The dumps have packed and loose blocks.
 //!
-//! `codex.jsonl` is the export of a Codex thread that the release imported.
+//! `postgres.sql` is `pg_dump --inserts` of a store with the same conversations. For the first two, that release
+//! appended the sample's export.
+//!
+//! `codex.jsonl` is the export of a Codex thread that the release imported. `python/` and `node/` hold what its adapters
+//! wrote, for the packages' tests.
 //!
 //! The views on disk are left out: they are disposable, and any release may lay them out anew.
 
@@ -44,6 +51,8 @@ fn answers(store: &Store) -> Value {
             "openRuns": chat.open_runs().unwrap(),
             "openai": chat.context(Provider::OpenAi).ok(),
             "anthropic": chat.context(Provider::Anthropic).ok(),
+            "state": chat.state().all().ok(),
+            "openCalls": chat.open_calls().ok(),
         })
     };
     let conversations = Vec::from_iter(store.conversation_ids().unwrap().into_iter().map(of));
@@ -84,22 +93,35 @@ fn recorded(format: u32) -> Value {
     listed_by_id(serde_json::from_slice(&fs::read(fixture(format).join("answers.json")).unwrap()).unwrap())
 }
 
+/// What also holds for a store that got the same conversations at other times.
+fn recorded_of_copy(format: u32) -> Value {
+    let mut recorded = recorded(format);
+    for row in recorded["list"].as_array_mut().unwrap() {
+        row.as_object_mut().unwrap().remove("recordedAt");
+    }
+    recorded
+}
+
+#[cfg(feature = "encryption")]
+fn with_key() -> Options {
+    Store::options().key(EncryptionKey::from([3; 32]))
+}
+
 /// Checks a sample against what was recorded of it, as it is, migrated and compacted, and writes to it.
-fn check_sample(format: u32, corrected: &[&str]) {
-    let recorded = recorded(format);
-    let dir = copy(&fixture(format).join("store"));
+fn check_sample(sample: &Path, options: Options, recorded: Value, corrected: &[&str]) {
+    let dir = copy(sample);
     let untouched = contents(&dir);
-    let reader = Store::options().read_only(true).open(&dir).unwrap();
+    let reader = options.clone().read_only(true).open(&dir).unwrap();
     assert_verifies(&reader);
     assert_eq!(changes("", &recorded, &answers(&reader)), corrected);
     let [backup, salvaged] = [(); 2].map(|()| tempdir().unwrap());
     reader.backup(&backup).unwrap();
-    assert!(Store::options().salvage(&dir, &salvaged).unwrap().ok);
+    assert!(options.clone().salvage(&dir, &salvaged).unwrap().ok);
     assert!(contents(&dir) == untouched);
 
-    let store = Store::open(&dir).unwrap();
+    let store = options.clone().open(&dir).unwrap();
     assert_eq!([&dir, &backup].map(format_of), [3, 3]);
-    for store in [&store, &reader, &Store::open(&backup).unwrap()] {
+    for store in [&store, &reader, &options.open(&backup).unwrap()] {
         assert_verifies(store);
         assert_eq!(changes("", &recorded, &answers(store)), corrected);
     }
@@ -128,12 +150,23 @@ fn format_of(dir: &TempDir) -> u8 {
 
 #[test]
 fn format_1_gives_its_recorded_heads_and_views_before_and_after_its_migration() {
-    check_sample(1, &CORRECTED);
+    check_sample(&fixture(1).join("store"), Store::options(), recorded(1), &CORRECTED);
 }
 
 #[test]
 fn format_2_gives_its_recorded_heads_and_views_before_and_after_its_migration() {
-    check_sample(2, &[]);
+    check_sample(&fixture(2).join("store"), Store::options(), recorded(2), &[]);
+}
+
+#[test]
+fn format_3_gives_its_recorded_heads_and_views() {
+    check_sample(&fixture(3).join("store"), Store::options(), recorded(3), &[]);
+}
+
+#[cfg(feature = "encryption")]
+#[test]
+fn format_3_gives_the_same_when_it_is_encrypted() {
+    check_sample(&fixture(3).join("encrypted"), with_key(), recorded_of_copy(3), &[]);
 }
 
 #[test]
@@ -176,19 +209,22 @@ mod postgres {
     #[ignore = "it needs a server: see docs/postgres.md"]
     fn each_dump_gives_its_recorded_heads_and_views_and_takes_writes_and_deletions() {
         let server = std::env::var("CHATLEDGER_TEST_POSTGRES").expect("CHATLEDGER_TEST_POSTGRES is a URL");
-        for (format, corrected) in [(1, &CORRECTED[..]), (2, &[])] {
+        let dumps = [
+            (1, "postgres.sql", Store::options(), &CORRECTED[..]),
+            (2, "postgres.sql", Store::options(), &[]),
+            (3, "postgres.sql", Store::options(), &[]),
+            #[cfg(feature = "encryption")]
+            (3, "encrypted.sql", with_key(), &[]),
+        ];
+        for (format, file, options, corrected) in dumps {
             let schema = format!("test_{}", Uuid::generate()).replace('-', "_");
-            let dump = fs::read_to_string(fixture(format).join("postgres.sql")).unwrap();
+            let dump = fs::read_to_string(fixture(format).join(file)).unwrap();
             run_sql(&server, &dump.replace(&format!("format_{format}"), &schema));
             let cache = tempdir().unwrap();
             let url = format!("{server}?schema={schema}");
-            let store = Store::options().cache_dir(cache.path()).connect(&url).unwrap();
+            let store = options.cache_dir(cache.path()).connect(&url).unwrap();
 
-            // The order and the times of the list are those of the export's append.
-            let mut recorded = recorded(format);
-            let listed = recorded.as_object_mut().unwrap().remove("list").unwrap();
-            assert_eq!(store.list(&Query::new()).unwrap().len(), listed.as_array().unwrap().len());
-            assert_eq!(changes("", &recorded, &answers(&store)), corrected);
+            assert_eq!(changes("", &recorded_of_copy(format), &answers(&store)), corrected);
             assert_verifies(&store);
 
             add(&store, &turn("mixed", 3));
