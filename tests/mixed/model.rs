@@ -232,16 +232,14 @@ impl Chat {
 
     fn write_in_run(&mut self, id: Number, write: RunWrite) -> Option<()> {
         let Run { question, reply, .. } = *self.runs.get(&id)?;
-        if write == RunWrite::StartReply && reply.is_some() {
-            // It is a retry.
-            return Some(());
-        }
+        let is_a_retry = write == RunWrite::StartReply && reply.is_some();
         if question.is_some_and(|question| self.index_of(question).is_none()) {
             self.end_run(id, Progress::Cancelled);
-            return None;
+            return require(is_a_retry);
         }
         let is_streaming = reply == Some(Progress::Streaming);
         match write {
+            _ if is_a_retry => {}
             RunWrite::StartReply => {
                 let progress = Progress::Streaming;
                 self.messages.push(Message {

@@ -126,7 +126,7 @@ impl Worker {
                 let diverged = store.sync(self.copy()?)?.diverged;
                 assert_eq!(diverged, []);
             }
-            Action::Tables => drop(store.tables(self.places.tables())?),
+            Action::Tables => _ = store.tables(self.places.tables())?,
             Action::Survey => return survey(&store, &self.places.store, key),
             Action::SurveyCopy => return survey(&self.copy()?.clone(), &self.places.copy, KEYS),
         }
