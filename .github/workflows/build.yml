@@ -1,4 +1,5 @@
-# Tests the crate and builds the command, the wheel and the Node package on each usual platform. It publishes nothing.
+# Tests the crate and builds the command, the wheel and the Node package on each usual platform. It publishes nothing,
+# but its files can be published as they are: see docs/platforms.md.
 name: build
 
 on:
@@ -50,14 +51,22 @@ jobs:
 
       - name: Build the Node package
         working-directory: bindings/node
-        run: npm ci --ignore-scripts && npm pack --pack-destination ../../dist
+        run: npm ci --ignore-scripts && node build.mjs && node release.mjs ../../dist
 
       - name: Try the Node package
         run: |
           mkdir "$RUNNER_TEMP/app" && cp dist/*.tgz "$RUNNER_TEMP/app" && cd "$RUNNER_TEMP/app"
-          npm init --yes && npm install ./*.tgz
+          npm init --yes && npm install --offline ./*.tgz
           node --eval 'require("chatledger").open("history").then((store) => store.conversation("c").user("Hello"))'
           npx chatledger --store history show c
+
+      # These two are the same for every platform, so one job gives them.
+      - name: Leave out the main Node package
+        if: matrix.platform != 'linux-x64'
+        run: rm dist/chatledger-[0-9]*.tgz
+      - name: Build the source distribution
+        if: matrix.platform == 'linux-x64'
+        run: pipx run build --sdist --outdir dist bindings/python
 
       # One wheel serves every Python from 3.10 on. On Linux it is built in a manylinux container, which has no Rust.
       - name: Build and try the wheel
@@ -80,4 +89,5 @@ jobs:
             dist/bin/*
             dist/*.tgz
             dist/*.whl
+            dist/*.tar.gz
           if-no-files-found: error

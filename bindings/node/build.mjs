@@ -2,7 +2,7 @@
 // With CHATLEDGER_PROFILE=dev the last two are not optimized.
 
 import { execFileSync, execSync } from "node:child_process";
-import { copyFileSync, rmSync, writeFileSync } from "node:fs";
+import { copyFileSync, rmSync } from "node:fs";
 
 const run = (program, ...args) =>
   execFileSync(program, args, { encoding: "utf8", stdio: ["ignore", "pipe", "inherit"], maxBuffer: Infinity });
@@ -26,11 +26,7 @@ if (process.platform === "win32") {
   copyFileSync(addon, "dist/chatledger.node");
   copyFileSync(command, "dist/chatledger.exe");
   // `package.json` names one command for every system, and Windows runs no program by that name.
-  const launcher = `#!/usr/bin/env node
-const { spawnSync } = require("node:child_process");
-process.exitCode = spawnSync(__filename + ".exe", process.argv.slice(2), { stdio: "inherit" }).status ?? 1;
-`;
-  writeFileSync("dist/chatledger", launcher);
+  copyFileSync("dist/command.js", "dist/chatledger");
 } else {
   run("strip", "-x", "-o", "dist/chatledger.node", addon);
   run("strip", "-o", "dist/chatledger", command);

@@ -1,5 +1,7 @@
 /** The module that `../native/` builds. A method that takes a ticket returns at once, and is answered later. */
 
+import { loadAddon } from "./builds.js";
+
 export type Ticket = number;
 
 export interface Answer {
@@ -72,9 +74,9 @@ export interface Reducer {
   view(name: "records" | "timeline" | "transcript"): string;
 }
 
-export const addon: {
+export const addon = loadAddon() as {
   Channel: new (onAnswers: () => void) => Channel;
   Store: new (channel: Channel, ticket: Ticket, settings: string) => Store;
   Reducer: new (conversationId: string) => Reducer;
   verifyProof(request: string): string;
-} = require("./chatledger.node");
+};
