@@ -1,7 +1,7 @@
 openapi: 3.1.0
 info:
   title: chatledger
-  version: "1"
+  version: 0.3.0
   license: { name: MIT, identifier: MIT }
   description: |
     The API that `chatledger serve` offers. `http.md`, beside this file, is the guide to it, and `concepts.md` defines
