@@ -315,7 +315,7 @@ fn after(model: &Model, step: &Step, answer: &Answer, rivals: &[&Action]) -> Vec
     let mut changed = model.clone();
     let is_accepted = changed.take(step).is_some();
     let (may_be_changed, may_be_unchanged) = match (answer, &step.action) {
-        (Answer::Done, _) => (is_accepted, false),
+        (Answer::Done, action) => (is_accepted || may_come_second(action, rivals), false),
         (Answer::Unknown, _) => (true, true),
         (Answer::Refused(code), action) => (!is_accepted, may_be_overtaken(action, code, rivals)),
         // A redaction shows to others only once it has returned.
@@ -329,6 +329,13 @@ fn after(model: &Model, step: &Step, answer: &Answer, rivals: &[&Action]) -> Vec
         .into_iter()
         .flatten()
         .collect()
+}
+
+/// An edit finds its message before it writes, and succeeds with no effect if another hides that in between.
+fn may_come_second(action: &Action, rivals: &[&Action]) -> bool {
+    let Action::Write(id, Write::Rewind(_) | Write::Hide(_)) = action else { return false };
+    let hides = |rival: &&Action| matches!(rival, Action::Write(other, Write::Rewind(_) | Write::Hide(_) | Write::Pop) if other == id);
+    rivals.iter().any(hides)
 }
 
 /// A call that reads before it writes is refused if another has changed what it read.

@@ -40,7 +40,17 @@ impl Script {
             };
             (0..4).map(step).collect()
         };
-        (0..workers).map(lane).collect()
+        let mut lanes: Vec<Vec<Step>> = (0..workers).map(lane).collect();
+        // A cancellation asks the runs that it finds, so it is no single step beside the start of another.
+        let actions = Vec::from_iter(lanes.iter().flatten().map(|step| step.action.clone()));
+        for step in lanes.iter_mut().flatten() {
+            if let Action::Write(id, Write::StartRun(_)) = &step.action
+                && actions.contains(&Action::Write(id.clone(), Write::Cancel))
+            {
+                step.action = Action::Read(id.clone());
+            }
+        }
+        lanes
     }
 
     fn number(&mut self) -> Number {
@@ -71,7 +81,9 @@ impl Script {
             65..71 if model.chats.len() < 2 * CHATS => {
                 let leaves_scope = own == SCOPES[0] && scope.is_none() && self.rng.bool();
                 let child = format!("{}/f{}", if leaves_scope { SCOPES[1] } else { &own }, self.number());
-                let at = self.rng.choice(chat.past.keys()).copied().filter(|_| self.rng.bool());
+                // With no position it first reads the end, and a scope may redact between that and its leaving.
+                let at =
+                    self.rng.choice(chat.past.keys()).copied().filter(|_| leaves_scope || self.rng.bool());
                 Action::Fork { parent: id, at, child }
             }
             65..74 => Action::Delete(id),

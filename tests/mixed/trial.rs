@@ -67,9 +67,8 @@ impl Trial {
         let before = self.models[0].clone();
         let steps = self.script.round(&before, WORKERS);
         let victim = self.choose_victim(&steps);
-        self.rounds.push(
-            steps.iter().map(|lane| lane.iter().map(|it| (it.clone(), Answer::Unknown)).collect()).collect(),
-        );
+        let unanswered = |lane: &Vec<Step>| lane.iter().map(|step| (step.clone(), Answer::Unknown)).collect();
+        self.rounds.push(steps.iter().map(unanswered).collect());
         self.take(&steps, victim);
         let lanes = self.rounds.last().unwrap().clone();
         let answers = || lanes.iter().flatten().map(|(_, answer)| answer);
@@ -77,12 +76,12 @@ impl Trial {
         self.tally.refusals += answers().filter(|answer| matches!(answer, Answer::Refused(_))).count();
 
         // The files are read before anything else can tidy them.
-        let purges =
-            lanes.iter().enumerate().flat_map(|(worker, lane)| lane.iter().map(move |it| (worker, it)));
-        let purges = purges.filter(|(_, (step, answer))| is_a_purge(&step.action) && *answer == Answer::Done);
-        let found = Vec::from_iter(
-            purges.map(|(worker, (step, _))| (step, self.words_in(&self.places.store, worker))),
-        );
+        let mut found = Vec::new();
+        for (worker, lane) in lanes.iter().enumerate() {
+            let purges =
+                lane.iter().filter(|(step, answer)| is_a_purge(&step.action) && *answer == Answer::Done);
+            found.extend(purges.map(|(step, _)| (step, self.words_in(&self.places.store, worker))));
+        }
 
         let witness = self.script.rng.usize(..WORKERS);
         if answers().any(|answer| *answer == Answer::Unknown) {
@@ -112,8 +111,8 @@ impl Trial {
             is_a_purge(&step.action)
                 || matches!(step.action, Action::Sync | Action::Tables | Action::Rekey(_))
         };
-        let index = steps[worker].iter().position(is_long).or(Some(rng.usize(..4 * steps[worker].len())));
-        index.filter(|index| *index < steps[worker].len() && rng.u8(..4) > 0).map(|index| (worker, index))
+        let index = steps[worker].iter().position(is_long).unwrap_or(rng.usize(..4 * steps[worker].len()));
+        (index < steps[worker].len() && rng.u8(..4) > 0).then_some((worker, index))
     }
 
     /// Has all workers take their steps at once, and fills in the answers of the last round.
