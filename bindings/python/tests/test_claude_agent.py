@@ -296,3 +296,10 @@ def test_sessions_are_copied_once_with_their_subagents_under_trio(store):
         assert new.conversation(subagent).describe()["labels"]["parent"] == new.conversation(main).id
 
     trio.run(copy)
+
+
+async def test_equal_entries_whose_uuid_is_null_or_empty_are_all_kept(store):
+    sessions = SessionStore(store)
+    entries = [{"type": "tag", "tag": "a", "uuid": uuid} for uuid in (None, None, "", "")]
+    await sessions.append(KEY, entries)
+    assert await sessions.load(KEY) == entries
