@@ -93,7 +93,9 @@ impl Worker {
             Action::Redact(number) => drop(store.redact(&Redact::secrets([word(*number)]))?),
             Action::Rekey(key) => {
                 store.rekey(&[*key; 32].into())?;
-                self.store = Some((whole, *key));
+                store.list(&Query::new())?;
+                // The handle now knows two keys, and so would not notice a rekey back to the first.
+                self.store = None;
             }
             Action::Compact => store.compact()?,
             Action::FinishRemovals => drop(store.erase(&[], &Erasure::new())?),
