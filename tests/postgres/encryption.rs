@@ -78,3 +78,21 @@ fn writes_go_on_through_rekeys_and_a_compaction_leaves_only_the_newest_key() {
     assert_eq!(lines(&reopened, "busy").len(), 100);
     assert_verifies(&reopened);
 }
+
+/// A `list` that brings the listings up to date locks the tables in this order.
+#[test]
+#[ignore = "it needs a server: see docs/postgres.md"]
+fn a_rekey_does_not_deadlock_with_one_who_writes_listings_and_then_reads_blocks() {
+    let site = Site::new();
+    let (store, other) = (site.open(keyed(1)), site.sql());
+    other.run("begin; lock listings in row exclusive mode");
+    thread::scope(|scope| {
+        scope.spawn(|| store.rekey(&[2; 32].into()).unwrap());
+        let waiting = "select count(*) from pg_locks where relation = 'listings'::regclass and not granted";
+        while other.run(waiting).concat() == "0" {
+            thread::sleep(Duration::from_millis(5));
+        }
+        other.run("select from loose_blocks; commit");
+    });
+    assert_verifies(&site.open(keyed(2)));
+}

@@ -4,6 +4,8 @@
 //! newest key, and a rekey changes those constraints under the tables' locks. So a process that has missed a rekey is
 //! refused by the server, and once no block of an older key is left, none can come.
 
+use std::time::{Duration, Instant};
+
 use super::database::{Database, Effort, Statements};
 use crate::encryption::{Cipher, EncryptionKey};
 use crate::error::{Error, Result};
@@ -12,6 +14,10 @@ use crate::log::StoreId;
 const READ: &str = "select id, keys from $.store";
 const REPLACE: &str = "update $.store set keys = $2 where keys = $1 returning id";
 pub(super) const CONSTRAINT: &str = "newest_key";
+/// Others lock the three tables in either order. So a rekey lets go of them before the server would see a deadlock, which
+/// by default takes a second, and fail one of the two.
+const LOCK_BRIEFLY: &str = "set local lock_timeout = 200; lock $.loose_blocks, $.packed_blocks, $.listings;";
+const PAUSE_BETWEEN_TRIES: Duration = Duration::from_millis(50);
 
 /// The statements that make the tables admit only what this cipher encrypts. They look at no row.
 pub(super) fn constraints(cipher: &Cipher) -> String {
@@ -62,6 +68,18 @@ impl Database {
 
 /// As [`Log::rekey`](crate::log::Log::rekey). The listings go, since their labels' hashes are of the old key.
 pub(super) fn rekey(database: &Database, key: &EncryptionKey) -> Result<()> {
+    let started = Instant::now();
+    loop {
+        match try_to_rekey(database, key) {
+            Err(Error::Busy(_)) if started.elapsed() < database.lock_timeout => {
+                std::thread::sleep(PAUSE_BETWEEN_TRIES);
+            }
+            outcome => return outcome,
+        }
+    }
+}
+
+fn try_to_rekey(database: &Database, key: &EncryptionKey) -> Result<()> {
     let new = database.in_transaction(|statements| {
         let old = statements.read_cipher()?;
         let new = old.rekeyed(key)?;
@@ -69,7 +87,7 @@ pub(super) fn rekey(database: &Database, key: &EncryptionKey) -> Result<()> {
         if !statements.replace_keys(&old, &new)? {
             return Err(Error::Busy(format!("another change of the keys of {}", database.place)));
         }
-        let script = constraints(&new) + "truncate $.listings";
+        let script = format!("{LOCK_BRIEFLY} {} truncate $.listings", constraints(&new));
         statements.run(Effort::Bulk, statements.connection.script(&script)).map(|()| new)
     })?;
     database.set_cipher(new);
