@@ -1,37 +1,26 @@
-"""A session's events: kept whole in its state, and shown in its transcript.
+"""From the session to the transcript: saving events, and showing them.
 
 Rewinds and compactions are events like any other to ADK, which gets them all back. In the transcript they have their
 effects.
 """
 
 import hashlib
-import json
 import os
+from dataclasses import replace
 from datetime import datetime, timezone
 from typing import Any
 
 from google.adk.events import Event
 from google.genai import types
 
-from .. import _json
 from .._conversation import Conversation
 from .._history import Batch, usage_facts
-from .._types import Object, StateEntry
+from .._types import Object
+from ._edits import ASK, Edited, asked_about
+from ._saved import Saved, key_of, read_saved
 
-# Followed by an event's time and number, since ADK's stores give events in that order.
-_EVENTS = "google-adk/event/"
 # Followed by a hash of the ID of a request for confirmation. The value is the ID of the call that it is about.
 _CONFIRMATIONS = "google-adk/confirmation/"
-_ASK = "adk_request_confirmation"
-
-
-def read_events(chat: Conversation, last: int | None = None) -> list[Event]:
-    return [_load(entry) for entry in chat.state(prefix=_EVENTS, last=last)] if last != 0 else []
-
-
-def _load(entry: StateEntry) -> Event:
-    # Bytes are decoded from base64 only from JSON text.
-    return Event.model_validate_json(_json.encode(entry["value"]))
 
 
 def time_of(timestamp: float) -> datetime:
@@ -53,50 +42,68 @@ class Appending:
         self._chat = chat
         self._position = position
         self._head = head
-        self._added: list[tuple[int, Event]] = []
+        # The events that it need not read, by their keys. These are newer than the stored ones.
+        self._at_hand: dict[str, Saved] = {}
         self._confirmations: Object = {}
         self.batch = Batch(chat)
 
+    def adopt(self, edited: Edited) -> None:
+        """Stores what others' edits have made of the events. The transcript shows that already."""
+        self._at_hand = {it.key: it for it in edited.events}
+        self._head["count"] = len(edited.events)
+        if edited.events:
+            self._head["first"] = edited.events[0].event.timestamp
+        for saved in edited.changed:
+            saved.write(self.batch)
+
     def add(self, event: Event) -> None:
         self.batch.date(time_of(event.timestamp))
-        stored = event.model_dump_json(exclude_none=True)
-        self.batch.set_state({f"{_EVENTS}{event.timestamp:021.9f}/{self._head['count']:09}": json.loads(stored)})
         # A tool may give what JSON has no place for, such as a set or NaN. It is shown as ADK will get it back.
-        event = Event.model_validate_json(stored)
-        self._added.append((self._position + len(self.batch), event))
+        shown = Event.model_validate_json(event.model_dump_json(exclude_none=True))
+        saved = Saved(key_of(event, self._head["count"]), shown, self._last_position() + 1, None)
+        self._at_hand[saved.key] = saved
         self._head["count"] += 1
         self._head.setdefault("first", event.timestamp)
-        if event.actions.rewind_before_invocation_id:
+        if shown.actions.rewind_before_invocation_id:
+            self._save(saved)
             self._rewind()
-        elif event.actions.compaction:
-            self._compact(event.actions.compaction)
+        elif shown.actions.compaction:
+            self._save(replace(saved, item=self._compact(shown.actions.compaction)))
         else:
-            self._show(event, is_new=True)
+            self._save(replace(saved, item=self._show(shown, is_new=True)))
 
-    def _show(self, event: Event, *, is_new: bool) -> None:
+    def _save(self, saved: Saved) -> None:
+        self._at_hand[saved.key] = saved
+        saved.write(self.batch)
+
+    def _last_position(self) -> int:
+        return self._position + len(self.batch)
+
+    def _show(self, event: Event, *, is_new: bool) -> int | None:
+        """Gives the position of its message, if it has one."""
         facts = {"model": event.model_version, "finish": event.finish_reason, "usage": is_new and event.usage_metadata}
         facts = {key: value for key, value in facts.items() if value}
         content = event.content or types.Content()
         if parts := [part for part in content.parts or () if not self._is_about_approval(part, event)]:
             role = content.role or ("user" if event.author == "user" else "model")
             self.batch.message("gemini", {"role": role, "parts": parts}, **facts)
-        elif "usage" in facts:
+            return self._last_position()
+        if "usage" in facts:
             self.batch.count(_in_chat_format(event, facts), self._position)
-        if event.error_code and not parts:
+        if event.error_code:
             self._fail(event)
+        return None
 
     def _is_about_approval(self, part: types.Part, event: Event) -> bool:
         """ADK asks a person by a call of its own, and gives the real call a result that only says so."""
         call, result = part.function_call, part.function_response
-        if call is not None and call.name == _ASK:
-            original = (call.args or {}).get("originalFunctionCall")
-            call_id = original.get("id") if isinstance(original, dict) else None
-            if isinstance(call_id, str):
+        if call is not None and call.name == ASK:
+            if (call_id := asked_about(call)) is not None:
                 self._confirmations[_confirmation_key(call.id)] = call_id
                 self.batch.set_state({_confirmation_key(call.id): call_id})
                 self.batch.add("call", {"callId": call_id, "type": "approval-requested"})
             return True
-        if result is not None and result.name == _ASK:
+        if result is not None and result.name == ASK:
             key = _confirmation_key(result.id)
             if call_id := self._confirmations.get(key) or self._chat.get_state(key):
                 self.batch.add("call", {"callId": call_id, "type": "approved" if _confirms(result) else "denied"})
@@ -118,45 +125,47 @@ class Appending:
             facts = {"id": f"evt_{os.urandom(10).hex()}", "type": f"session.next.step.{name}", "data": step | data}
             self.batch.add("session", facts)
 
-    def _all(self, last: int | None = None) -> list[tuple[int, Event]]:
-        """Events with their positions, in the order in which they came."""
-        stored = [(entry["position"], _load(entry)) for entry in self._chat.state(prefix=_EVENTS, last=last)]
-        return sorted(stored + self._added, key=lambda pair: pair[0])
+    def _all(self, last: int | None = None) -> list[Saved]:
+        """Events in the order in which they came."""
+        stored = {it.key: it for it in read_saved(self._chat.at(self._position), last)} if self._position else {}
+        return sorted((stored | self._at_hand).values(), key=lambda it: it.start)
 
     def _rewind(self) -> None:
         events = self._all()
         firsts: dict[str | None, int] = {}
-        for position, event in events:
-            firsts.setdefault(event.invocation_id, position)
+        for saved in events:
+            firsts.setdefault(saved.event.invocation_id, saved.start)
 
         # ADK goes back from the end, and jumps at each rewind. One that it jumps over is undone, and what that had
         # hidden is then shown again.
-        cut = events[-1][0]
+        cut = events[-1].start
         live, skip_from = [], cut + 1
-        for position, event in reversed(events):
-            target = event.actions.rewind_before_invocation_id
+        for saved in reversed(events):
+            position, target = saved.start, saved.event.actions.rewind_before_invocation_id
             start = min(firsts.get(target, position), position) if target else position
             if position >= cut:
                 cut = min(cut, start)
             if position < skip_from:
                 skip_from = start
-                live += [] if target else [(position, event)]
+                live += [] if target else [saved]
         self.batch.hide_from(cut)
         self._head.pop("denied", None)
-        for position, event in reversed(live):
-            if position >= cut and not event.actions.compaction:
-                self._show(event, is_new=False)
+        for saved in reversed(live):
+            if saved.start >= cut:
+                item = None if saved.event.actions.compaction else self._show(saved.event, is_new=False)
+                self._save(replace(saved, item=item))
 
-    def _compact(self, compaction: Any) -> None:
+    def _compact(self, compaction: Any) -> int | None:
         """A summary in the transcript stands for all before it. So one of a later stretch alone is not shown."""
         summary = "".join(part.text or "" for part in compaction.compacted_content.parts or ())
         if compaction.start_timestamp > self._head["first"] or not summary:
-            return
+            return None
         count = 16
-        while len(events := self._all(count)) >= count and events[0][1].timestamp > compaction.end_timestamp:
+        while len(events := self._all(count)) >= count and events[0].event.timestamp > compaction.end_timestamp:
             count *= 4
-        kept = [position for position, event in events if event.timestamp > compaction.end_timestamp]
+        kept = [it.start for it in events if it.event.timestamp > compaction.end_timestamp]
         self.batch.add("compaction", {"summary": summary} | ({"keepFrom": kept[0]} if kept else {}))
+        return self._last_position()
 
 
 def _confirms(result: types.FunctionResponse) -> bool:

@@ -10,6 +10,7 @@ In a name, `%`, `/`, `:` and control characters are percent-encoded.
 import hashlib
 import re
 from dataclasses import dataclass
+from urllib.parse import unquote
 
 from .._conversation import Conversation
 from .._errors import Erased
@@ -26,6 +27,11 @@ def segment(name: str) -> str:
     if len(text.encode()) <= _LONGEST_NAME_BYTES:
         return text
     return f"{text[:40]}:{hashlib.sha256(_bytes(name)).hexdigest()[:32]}"
+
+
+def name_of(part: str, stored: str) -> str:
+    """The name that a part of an ID stands for. It is the stored one, except in a fork, which has its parent's."""
+    return stored if segment(stored) == part else unquote(part)
 
 
 def _bytes(text: str) -> bytes:

@@ -14,6 +14,7 @@ from .._conversation import Conversation
 from .._drafts import Draft
 from .._history import UNKNOWN_OUTCOME
 from .._threads import off_loop
+from ._saved import is_prompt
 
 
 class Plugin(BasePlugin):
@@ -66,8 +67,7 @@ def _lost_results(events: list[Event]) -> list[Event]:
     answered: set[Any] = {None}
     lost = []
     for event in reversed(events):
-        is_prompt = event.author == "user" and not event.get_function_responses()
-        if is_prompt or event.actions.rewind_before_invocation_id:
+        if is_prompt(event) or event.actions.rewind_before_invocation_id:
             break
         answered |= {result.id for result in event.get_function_responses()} | (event.long_running_tool_ids or set())
         results = [

@@ -22,9 +22,11 @@ from .._history import Progress, blocking, retrying_conflicts
 from .._store import Store
 from .._threads import off_loop
 from .._types import Object
-from ._events import Appending, read_events, time_of
-from ._places import Places
+from ._edits import find_edits
+from ._events import Appending, time_of
+from ._places import Places, name_of
 from ._plugin import Plugin
+from ._saved import is_prompt, read_events
 from ._state import HEAD, Shared, commit_with_shared, own_values, set_values
 
 _SOURCE = {"source": "google-adk"}
@@ -72,6 +74,8 @@ class SessionService(BaseSessionService):
             for row in scope.list(where=_SOURCE):
                 chat = scope.conversation(row["conversationId"])
                 if "damage" not in row and (head := chat.get_state(HEAD)):
+                    user, id = chat.whole_id.rsplit("/", 2)[-2:]
+                    head |= {"user": name_of(user, head["user"]), "id": name_of(id, head["id"])}
                     sessions.append(_session(app_name, head, own_values(chat) | shared(head["user"]), []))
             return sorted(sessions, key=lambda it: (it.last_update_time, it.user_id, it.id))
 
@@ -107,7 +111,7 @@ class SessionService(BaseSessionService):
         """Stores events with all that they change, all or none. They are durable on return.
 
         Raises:
-            StaleSessionError: If the session has had other events since it was read.
+            StaleSessionError: If the session has had other events since it was read, or its last prompt is hidden.
         """
         whole = [event for event in events if not event.partial]
         if not whole:
@@ -194,13 +198,23 @@ def _session(app_name: str, head: Object, state: Object, events: list[Event]) ->
     return session
 
 
+def _names(places: Places, session_id: str) -> Object:
+    """They go before those in a head, since a fork has its parent's."""
+    return {"id": session_id, "user": places.user_id}
+
+
 def _read(places: Places, session_id: str, config: GetSessionConfig) -> Session | None:
     chat = places.session(session_id)
-    while (head := chat.get_state(HEAD)) is not None:
-        events = read_events(chat, config.num_recent_events)
+    while heads := chat.state(prefix=HEAD):
+        last = config.num_recent_events
+        if last != 0 and (edited := find_edits(chat, heads[0]["position"], chat.position())):
+            events = [it.event for it in edited.events[-(last or 0) :]]
+        else:
+            events = read_events(chat, last)
         state = own_values(chat) | _shared_values(places)
         # Otherwise the state might have the changes of an event that was not read.
-        if chat.get_state(HEAD) == head:
+        if chat.state(prefix=HEAD) == heads:
+            head = heads[0]["value"] | _names(places, session_id)
             since = config.after_timestamp
             return _session(
                 places.app_name, head, state, [it for it in events if since is None or it.timestamp >= since]
@@ -221,20 +235,25 @@ def _write(
     chat = places.session(session_id)
     for draft in drafts:
         draft.end()
-    revision = _checked_head(chat, session_id, seen).get("revision")
+    revision = _checked_head(chat, session_id, seen)[0].get("revision")
     head: Object = {}
 
     def attempt(marks: Object) -> None:
         position = chat.position()
-        stored = _checked_head(chat, session_id, seen)
+        stored, saved_at = _checked_head(chat, session_id, seen)
         if stored.get("revision") != revision:
             raise StaleSessionError(f"The session {session_id} has changed since it was read.")
         head.clear()
-        head.update({"id": session_id, "user": places.user_id, "count": 0} | stored)
+        head.update({"count": 0} | stored | _names(places, session_id))
         appending = Appending(chat, position, head)
         batch = appending.batch
         if not stored:
             batch.label({**_SOURCE})
+        elif seen is not None and (edited := find_edits(chat, saved_at, position)):
+            prompt = next(filter(is_prompt, reversed(seen.events)), None)
+            if prompt is not None and prompt.id in edited.hidden:
+                raise StaleSessionError(f"The last prompt of the session {session_id} was hidden after it was read.")
+            appending.adopt(edited)
         for draft in drafts:
             draft.give_way(batch)
         for event in events:
@@ -251,8 +270,10 @@ def _write(
     return head
 
 
-def _checked_head(chat: Conversation, session_id: str, seen: Session | None) -> Object:
-    head: Object = chat.get_state(HEAD, {})
+def _checked_head(chat: Conversation, session_id: str, seen: Session | None) -> tuple[Object, int]:
+    """The head and its position, at which the last save ended."""
+    heads = chat.state(prefix=HEAD)
+    head: Object = heads[0]["value"] if heads else {}
     if seen is None and head:
         raise AlreadyExistsError(f"Session with id {session_id} already exists.")
     if seen is not None and not head:
@@ -262,7 +283,7 @@ def _checked_head(chat: Conversation, session_id: str, seen: Session | None) -> 
         marker = seen._storage_update_marker
         if head["revision"] != marker if marker else head["updated"] > seen.last_update_time:
             raise StaleSessionError(f"The session {session_id} has changed since it was read.")
-    return head
+    return head, heads[0]["position"] if heads else 0
 
 
 def _without_temp(event: Event) -> Event:
