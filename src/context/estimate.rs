@@ -17,10 +17,9 @@
 
 use std::str::Chars;
 
+use super::files::tokens_in_file;
 use crate::json::{Json, Node, Type};
 
-/// About what the providers charge for a large image. Its base64 would count a hundred times that.
-pub(super) const TOKENS_IN_A_FILE: usize = 1600;
 /// The keys of what a provider has sealed. It is charged as what it stands for, and not as base64.
 const SEALED_KEYS: [&str; 5] =
     ["signature", "thoughtSignature", "thought_signature", "encrypted_content", "encrypted_index"];
@@ -67,7 +66,8 @@ const SCRIPTS: [(u32, usize); 36] = [
     (0xD800, 210), // Emoji, and all else
 ];
 
-/// Text by the prices above, 1,600 for a file, and a token for four bytes of a signature or of encrypted thinking.
+/// Text by the prices above, [files](super::files) by theirs, and a token for four bytes of a signature or of encrypted
+/// thinking.
 pub(crate) fn estimate_tokens(message: &Json) -> usize {
     let mut meter = Meter::default();
     meter.add_value(message.doc().root());
@@ -136,7 +136,7 @@ impl Meter {
 
     fn add_member(&mut self, object: Node<'_>, key: Node<'_>, member: Node<'_>) {
         if holds_a_file(object, &key.as_str_or_raw(), member) {
-            self.hundredths += 100 * TOKENS_IN_A_FILE;
+            self.hundredths += 100 * tokens_in_member(key, member);
         } else if member.ty() == Type::String && is_sealed(object, key) {
             self.hundredths += 100 * member.raw().len() / SEALED_BYTES_IN_A_TOKEN;
         } else {
@@ -233,6 +233,15 @@ fn holds_a_file(object: Node<'_>, key: &str, member: Node<'_>) -> bool {
         "result" => member.ty() == Type::String && is_a(&["image_generation_call"]),
         _ => false,
     }
+}
+
+/// The tokens of a member that [holds a file](holds_a_file). It is the content itself, or an object around that.
+fn tokens_in_member(key: Node<'_>, member: Node<'_>) -> usize {
+    let first_of = |keys: [&str; 3]| keys.into_iter().find_map(|key| member.text(key));
+    let content = member.as_str().or_else(|| first_of(["data", "file_data", "url"])).unwrap_or_default();
+    let stated = first_of(["media_type", "mimeType", "mime_type"]);
+    let implied = if key.is_key("input_audio") { "audio/*" } else { "" };
+    tokens_in_file(stated.as_deref().unwrap_or(implied), &content)
 }
 
 fn is_sealed(object: Node<'_>, key: Node<'_>) -> bool {

@@ -31,6 +31,7 @@ mod budget;
 mod compare;
 mod draft;
 mod estimate;
+mod files;
 mod history;
 mod limits;
 mod long_turn;

@@ -11,13 +11,13 @@
 use std::borrow::Cow;
 
 use super::draft::{Draft, DraftCall};
-use super::estimate::TOKENS_IN_A_FILE;
+use super::files::tokens_in_file;
 use super::repair::origin;
 use crate::json::{Json, Object};
 use crate::message::{Attachment, Block, BlockKind, Input, RepairKind, Repairs, Role, ToolOutput, Turn};
 
-/// A file that is not text weighs as much as this much text.
-const BYTES_LIKE_A_FILE: usize = 4 * TOKENS_IN_A_FILE;
+/// A file that is not text weighs as much as text of as many tokens.
+const BYTES_IN_A_TOKEN: usize = 4;
 /// More than the note in the middle takes, so that nothing gets longer by being shortened.
 const NOTE_BYTES: usize = 64;
 /// An input keeps its members apart while they take no more than this many texts would.
@@ -49,12 +49,16 @@ impl Cap {
     fn output(self, blocks: Vec<Block<'_>>) -> Vec<Block<'_>> {
         let mut texts = Vec::new();
         let mut files = Vec::new();
+        let mut room = self.to_bytes / 2;
         for block in blocks {
             match block.kind {
                 BlockKind::Text(text) => texts.push(text),
                 BlockKind::File(file) => match file.text() {
                     Some(text) => texts.push(text.into()),
-                    None if (files.len() + 1) * BYTES_LIKE_A_FILE <= self.to_bytes / 2 => files.push(file),
+                    None if let Some(left) = room.checked_sub(file_weight_in_bytes(&file)) => {
+                        room = left;
+                        files.push(file);
+                    }
                     None => texts.push(file.note().into()),
                 },
                 _ => unreachable!("a call's output is text and files"),
@@ -174,5 +178,9 @@ fn weight_in_bytes(block: &Block<'_>) -> usize {
 }
 
 fn file_weight_in_bytes(file: &Attachment) -> usize {
-    if file.is_text() { file.inline_bytes() / 4 * 3 } else { BYTES_LIKE_A_FILE }
+    if file.is_text() {
+        file.inline_bytes() / 4 * 3
+    } else {
+        BYTES_IN_A_TOKEN * tokens_in_file(&file.mime, &file.uri)
+    }
 }

@@ -215,3 +215,85 @@ fn the_estimate_is_near_a_real_tokenizer() {
         assert!((0.6..=1.1).contains(&ratio), "{ratio}: {line}");
     }
 }
+
+fn base64(bytes: &[u8]) -> String {
+    base64::Engine::encode(&base64::prelude::BASE64_STANDARD, bytes)
+}
+
+fn pdf(pages: usize) -> Vec<u8> {
+    format!("%PDF-1.4\n<</Type /Pages>>{}\n%%EOF\n", "<</Type /Page>><</Type/Font>>".repeat(pages)).into()
+}
+
+fn inline_estimate(mime: &str, file: &[u8]) -> usize {
+    let message =
+        json!({"role": "user", "parts": [{"inlineData": {"mimeType": mime, "data": base64(file)}}]});
+    estimate(Provider::Gemini, message, Provider::Gemini)
+}
+
+#[test]
+fn the_estimate_counts_the_pages_of_a_pdf() {
+    let file = json!({"filename": "a.pdf", "file_data": format!("data:application/pdf;base64,{}", base64(&pdf(30)))});
+    let message = json!({"role": "user", "content": [{"type": "file", "file": file}]});
+    for target in Provider::all().filter(|it| it.is_target()) {
+        assert_eq!(estimate(Provider::OpenAi, message.clone(), target) / 1000, 120, "{target}");
+    }
+
+    let mut packed = b"%PDF-1.5\n".to_vec();
+    for pages in [3, 4] {
+        packed.extend(b"<</Type/ObjStm/Filter/FlateDecode>>stream\r\n");
+        let objects = pdf(pages);
+        let mut deflated = flate2::read::ZlibEncoder::new(&objects[..], flate2::Compression::best());
+        std::io::copy(&mut deflated, &mut packed).unwrap();
+        packed.extend(b"\nendstream\n");
+    }
+    assert_eq!(inline_estimate("application/pdf", &packed) / 1000, 28);
+    let encrypted = format!("%PDF-1.5\n{}%%EOF", "<</Type/ObjStm>>stream\n?\nendstream\n".repeat(5));
+    assert_eq!(inline_estimate("application/pdf", encrypted.as_bytes()) / 1000, 20);
+}
+
+#[test]
+fn the_estimate_counts_the_seconds_of_a_recording() {
+    let padded = |parts: &[&[u8]]| [&parts.concat()[..], &[0; 1000]].concat();
+    let wav = [&b"RIFF\0\0\0\0WAVEfmt "[..], &[0; 12], &100_u32.to_le_bytes(), &[0; 9968]].concat();
+    // Each frame has 72 ms, at 8 kbit/s and at 16.
+    let frames = [&[0xFF, 0xE3, 0x18][..], &[0; 69], &[0xFF, 0xE3, 0x28], &[0; 141]].concat().repeat(695);
+    let mp4 =
+        padded(&[b"\0\0\0\x08ftyp\0\0\0\x6Cmvhd", &[0; 12], &10_u32.to_be_bytes(), &1000_u32.to_be_bytes()]);
+    let webm = padded(&[b"\x1A\x45\xDF\xA3\x44\x89\x88", &100_000_f64.to_be_bytes()]);
+    // Each lasts 100 seconds.
+    for (mime, file, hundreds) in [
+        ("audio/wav", wav.clone(), 32),
+        ("audio/mpeg", [&b"ID3\x04\0\0\0\0\0\x02ab"[..], &frames].concat(), 32),
+        ("audio/flac", padded(&[b"fLaC", &[0; 14], &(8000_u64 << 44 | 800_000).to_be_bytes()]), 32),
+        ("audio/ogg", padded(&[b"OggS\0OpusHeadOggS\0\x04", &4_800_000_u64.to_le_bytes()]), 32),
+        ("audio/aac", vec![7; 200_001], 32),
+        ("audio/mp4", mp4.clone(), 32),
+        ("video/mp4", mp4, 300),
+        ("video/webm", webm, 300),
+    ] {
+        assert_eq!(inline_estimate(mime, &file) / 100, hundreds, "{mime}");
+        for len in 1..60 {
+            assert_eq!(inline_estimate(mime, &file[..len]) / 100, 16, "{len} bytes of {mime}");
+        }
+    }
+    let part = json!({"type": "input_audio", "input_audio": {"format": "wav", "data": base64(&wav)}});
+    let message = json!({"role": "user", "content": [part]});
+    assert_eq!(estimate(Provider::OpenAi, message, Provider::OpenAi) / 100, 32);
+}
+
+#[test]
+fn a_long_pdf_in_a_tools_result_gives_way_to_the_budget() {
+    let source = json!({"type": "base64", "media_type": "application/pdf", "data": base64(&pdf(30))});
+    let result = json!({"type": "tool_result", "tool_use_id": "c", "content": [{"type": "document", "source": source}]});
+    let messages = [
+        says("user", "Read it"),
+        json!({"role": "assistant", "content": [{"type": "tool_use", "id": "c", "name": "read", "input": {}}]}),
+        json!({"role": "user", "content": [result]}),
+    ];
+    let transcript = transcript_of(Provider::Anthropic, &messages);
+    for (budget, is_sent) in [(50_000, false), (150_000, true)] {
+        let context = Context::of(&transcript, ContextOptions::new(Provider::Anthropic).max_tokens(budget));
+        assert!(context.tokens.unwrap() <= budget);
+        assert_eq!(serde_json::to_string(&context).unwrap().contains("base64"), is_sent);
+    }
+}

@@ -1,0 +1,62 @@
+//! What a file costs in tokens. Providers charge for its pages or its seconds, and not for its bytes.
+//!
+//! Each price is at or above that of the dearest provider. Nothing here trusts a file to be well formed.
+
+mod pdf;
+mod recording;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+
+/// About what the providers charge for a large image. No file counts less, and one that cannot be measured counts so.
+const TOKENS_IN_A_FILE: usize = 1600;
+/// Anthropic charges for an image of each page, and for its text too.
+const TOKENS_IN_A_PAGE: usize = 4000;
+/// Gemini's prices. That of a video includes its sound.
+const TOKENS_IN_A_SECOND_OF_SOUND: f64 = 32.0;
+const TOKENS_IN_A_SECOND_OF_VIDEO: f64 = 300.0;
+/// For a recording that does not state its length: 16 and 200 kbit/s, which few go below.
+const FEWEST_BYTES_IN_A_SECOND_OF_SOUND: f64 = 2000.0;
+const FEWEST_BYTES_IN_A_SECOND_OF_VIDEO: f64 = 25_000.0;
+/// For a file of text, which is often a table of numbers.
+const FEWEST_BYTES_IN_A_TOKEN: usize = 2;
+
+/// `content` is base64, a `data:` URL, which has its own media type, or an address.
+pub(super) fn tokens_in_file(mime: &str, content: &str) -> usize {
+    let (mime, base64) = match content.split_once(";base64,") {
+        Some((start, base64)) => (start.strip_prefix("data:").unwrap_or(mime), base64),
+        None => (mime, content),
+    };
+    if mime.starts_with("image/") {
+        return TOKENS_IN_A_FILE;
+    }
+    decode(base64).map_or(0, |bytes| tokens_in_bytes(mime, &bytes)).max(TOKENS_IN_A_FILE)
+}
+
+fn tokens_in_bytes(mime: &str, bytes: &[u8]) -> usize {
+    if mime == "application/pdf" || bytes.starts_with(b"%PDF-") {
+        return pdf::pages(bytes).saturating_mul(TOKENS_IN_A_PAGE);
+    }
+    let (price, fewest_bytes) = if mime.starts_with("video/") {
+        (TOKENS_IN_A_SECOND_OF_VIDEO, FEWEST_BYTES_IN_A_SECOND_OF_VIDEO)
+    } else if mime.starts_with("audio/") {
+        (TOKENS_IN_A_SECOND_OF_SOUND, FEWEST_BYTES_IN_A_SECOND_OF_SOUND)
+    } else {
+        return str::from_utf8(bytes).map_or(0, |text| text.len() / FEWEST_BYTES_IN_A_TOKEN);
+    };
+    // A recorder that streams leaves a length of zero, or a vast one. No real second takes less than a byte.
+    let size = bytes.len() as f64;
+    let stated = recording::seconds(bytes).filter(|seconds| *seconds > 0.0 && *seconds <= size);
+    (stated.unwrap_or(size / fewest_bytes) * price).ceil() as usize
+}
+
+/// Takes either alphabet, and line breaks. The last two bytes may be lost. An address gives `None`, by its colon.
+fn decode(base64: &str) -> Option<Vec<u8>> {
+    let mut digits = Vec::from_iter(base64.bytes().filter_map(|digit| match digit {
+        b'-' => Some(b'+'),
+        b'_' => Some(b'/'),
+        b'=' | b'\r' | b'\n' => None,
+        _ => Some(digit),
+    }));
+    digits.truncate(digits.len() / 4 * 4);
+    BASE64_STANDARD.decode(digits).ok()
+}
