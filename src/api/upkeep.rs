@@ -219,7 +219,7 @@ impl Operation for Rekey {
     }
 }
 
-/// Makes a consistent copy of the store.
+/// Makes a consistent copy of the store, and verifies it.
 #[derive(Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Backup {

@@ -1,7 +1,6 @@
 //! The store as a whole.
 
 use std::fmt;
-use std::path::Path;
 use std::sync::Arc;
 
 use super::conversation::Conversation;
@@ -11,7 +10,6 @@ use super::engine::commit::{
 };
 use super::engine::shared::Shared;
 use super::pending::Pending;
-use super::place::refuse_connection_string;
 use super::scoping::{Forbidden, relative_answers};
 use crate::error::Result;
 use crate::event::{ConversationId, Event, Position, Refusal};
@@ -199,15 +197,6 @@ impl Store {
     pub fn compact(&self) -> Result<()> {
         let engine = self.engine()?;
         engine.compact()
-    }
-
-    /// Copies the log, as of now, into a new store. Writers go on meanwhile. The copy is durable on return.
-    ///
-    /// # Errors
-    /// [`Error::Unusable`](crate::Error::Unusable) unless the directory is missing or empty.
-    pub fn backup(&self, dir: impl AsRef<Path>) -> Result<()> {
-        refuse_connection_string(dir.as_ref())?;
-        self.engine()?.log.backup(dir.as_ref())
     }
 }
 

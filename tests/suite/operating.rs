@@ -225,3 +225,21 @@ fn all_files_are_private_and_go_to_the_owner_of_the_store() {
         }
     }
 }
+
+#[test]
+fn a_backup_of_damage_fails_and_keeps_its_copy() {
+    let [dir, copy] = [(); 2].map(|()| tempdir().unwrap());
+    let store = Store::open(&dir).unwrap();
+    commit_each(&store, "c", 20);
+    store.compact().unwrap();
+    let is_sealed = |file: &PathBuf| file.extension().is_some_and(|it| it == "sealed");
+    let sealed = files(&dir.path().join("log")).into_iter().find(is_sealed).unwrap();
+    let mut bytes = fs::read(&sealed).unwrap();
+    let middle = bytes.len() / 2;
+    bytes[middle] ^= 1;
+    fs::write(&sealed, bytes).unwrap();
+
+    let error = store.backup(&copy).unwrap_err();
+    assert!(error.code() == "damaged" && error.to_string().contains("the copy does not verify"), "{error}");
+    assert!(!Audit::open(&copy).unwrap().verify().unwrap().ok);
+}

@@ -1,6 +1,7 @@
 //! Jobs on a whole store: checking it, measuring it, copying it, and making its views again.
 
 mod audit;
+mod backup;
 mod export;
 mod rebuild;
 mod rekey;

@@ -52,7 +52,7 @@ pub enum CopyCommand {
         #[arg(long, conflicts_with_all = ["ids", "where"])]
         set_aside: bool,
     },
-    /// Make a consistent copy of the store; writers may go on
+    /// Make a consistent copy of the store, and verify it; writers may go on
     #[command(after_help = examples!("chatledger backup backups/friday"))]
     Backup {
         /// A directory that is missing or empty
