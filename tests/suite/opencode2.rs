@@ -200,3 +200,45 @@ fn an_upgraded_database_gives_each_message_once_with_its_parts_and_images() {
         assert_eq!(json!(messages[1])["files"][0]["uri"], "data:image/png;base64,AQID");
     }
 }
+
+#[test]
+fn a_capture_repeats_nothing_that_was_imported() {
+    let mut capture = Capture::default();
+    capture.turn("ses_1", 1).turn("ses_1", 2).event("ses_1", "revert.committed", json!({"to": "msg_q2"}));
+    capture.turn("ses_1", 3).turn("ses_1", 4);
+    for imports in [&[&[1][..]][..], &[&[1, 2]], &[&[1, 3]], &[&[1, 2], &[1, 3]], &[&[1, 3, 4]]] {
+        let dir = tempdir().unwrap();
+        let store = Store::open(dir.path().join("store")).unwrap();
+        for turns in imports {
+            import(&store, &write(&dir.path().join("export.json"), export(turns)));
+        }
+        capture.append_to(&store);
+        capture.append_to(&store);
+        assert_eq!(outline(&store, "ses_1"), said(&[1, 3, 4]), "{imports:?}");
+        assert_eq!(summary(&store, "ses_1").cost, 4.0, "{imports:?}");
+    }
+}
+
+#[test]
+fn a_session_can_be_renamed_back_but_not_by_an_older_export_nor_to_a_masked_title() {
+    let dir = tempdir().unwrap();
+    let store = Store::open(dir.path().join("store")).unwrap();
+    let import_as = |title: &str, updated: u64| {
+        let info = json!({"id": "ses_1", "title": title, "time": {"updated": updated}});
+        let export = json!({"info": info, "messages": stored_turn(1)}).to_string();
+        let appended = import(&store, &write(&dir.path().join("export.json"), export)).appended;
+        (summary(&store, "ses_1").labels["title"].clone(), appended)
+    };
+    import_as("Quiz", 10);
+    for (title, updated, shown, appended) in [
+        ("Quiz", 20, "Quiz", 0),
+        ("swordfish", 30, "swordfish", 1),
+        ("Quiz", 20, "swordfish", 0),
+        ("Quiz", 40, "Quiz", 1),
+        ("swordfish", 30, "Quiz", 0),
+    ] {
+        assert_eq!(import_as(title, updated), (shown.to_owned(), appended), "{title} at {updated}");
+    }
+    store.redact(&Redact::secrets(["swordfish"])).unwrap();
+    assert_eq!(import_as("swordfish", 50), ("Quiz".to_owned(), 0));
+}

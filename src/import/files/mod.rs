@@ -255,7 +255,10 @@ impl Run<'_> {
             conversations.push(first.conversation_id().clone());
         }
         match format {
-            ImportFormat::Opencode => batch = opencode::v2::only_new(batch, &mut self.writer)?,
+            ImportFormat::Opencode => {
+                opencode::drop_old_labels(&mut batch, &mut self.writer)?;
+                batch = opencode::v2::only_new(batch, &mut self.writer)?;
+            }
             ImportFormat::Provider(Provider::AiSdk) => rename_edited(&mut batch, &mut self.writer)?,
             _ => {}
         }

@@ -15,7 +15,7 @@ use super::envelope::Envelope;
 use super::session::{About, Row, Session};
 use super::{v1, v2};
 use crate::error::{At, Error, Result};
-use crate::event::Refusal;
+use crate::event::{Refusal, Timestamp};
 use crate::import::emit::{Emitter, number, without};
 use crate::import::foreign;
 use crate::import::place::Place;
@@ -133,11 +133,12 @@ impl Database {
         Ok(sessions)
     }
 
-    fn session(&self, SessionRow { id, about, .. }: SessionRow, found: &mut Found) -> Result<()> {
+    fn session(&self, SessionRow { id, about, updated }: SessionRow, found: &mut Found) -> Result<()> {
         let emitter = Emitter { conversation: id.parse()?, session: id };
         let mut rows = merge_by_time(self.v1_messages(&emitter, found)?, self.v1_events(&emitter, found)?);
         rows.extend(self.v2_messages(&emitter, found)?);
-        Session { emitter, place: Place::default(), about }.give(rows, found);
+        Session { emitter, place: Place::default(), about, updated: Timestamp::from_millis(updated) }
+            .give(rows, found);
         Ok(())
     }
 

@@ -3,8 +3,8 @@
 use super::envelope::Envelope;
 use super::session::{About, Session};
 use super::{v1, v2};
-use crate::event::Refusal;
-use crate::import::emit::Emitter;
+use crate::event::{Refusal, Timestamp};
+use crate::import::emit::{Emitter, number};
 use crate::import::place::Place;
 use crate::import::source::Found;
 use crate::import::values::Reader;
@@ -53,7 +53,9 @@ impl Reader for Exports {
         } else {
             v1::convert(&emitter, &v1::messages(messages)?, found)
         };
-        Session { emitter, place, about }.give(rows, found);
+        let updated = info.get("time").and_then(|time| number(time, "updated"));
+        let updated = updated.and_then(|millis| Timestamp::from_millis(millis as i64));
+        Session { emitter, place, about, updated }.give(rows, found);
         Ok(())
     }
 }

@@ -12,6 +12,7 @@
 mod database;
 mod envelope;
 mod export;
+mod labels;
 mod session;
 mod v1;
 pub(super) mod v2;
@@ -22,6 +23,7 @@ use std::path::Path;
 
 pub(super) use self::envelope::Envelope;
 pub(super) use self::export::Exports;
+pub(super) use self::labels::drop_old_labels;
 use super::source::Source;
 use super::values::{SQLITE_MAGIC, Values};
 use crate::error::{At, Result};

@@ -1,6 +1,7 @@
 //! One session of an export or of the database, as a conversation.
 
-use crate::event::{Event, Meta, Refusal, Uuid};
+use super::labels;
+use crate::event::{Event, Meta, Refusal, Timestamp};
 use crate::import::emit::Emitter;
 use crate::import::place::Place;
 use crate::import::source::Found;
@@ -34,6 +35,8 @@ pub(super) struct Session {
     pub emitter: Emitter,
     pub place: Place,
     pub about: About,
+    /// When opencode last changed it.
+    pub updated: Option<Timestamp>,
 }
 
 impl Session {
@@ -50,10 +53,7 @@ impl Session {
                 return;
             }
         }
-        let labels = self.about.labels();
-        // The event is named after what it says, so that a renamed session adds a label and does not conflict.
-        let name = serde_json::json!([session, labels.changes]).to_string();
-        let event = Event::with_id(&conversation, &Uuid::derive(name.as_bytes()).into(), None, labels);
+        let event = labels::event(&conversation, &session, self.about.labels(), self.updated);
         found.push(self.place.within(format!("session {session}")), event);
     }
 }

@@ -31,16 +31,17 @@ pub(in crate::import::opencode) fn convert(
         let mut converter = Converter { emitter, message, id: &id, events: Vec::new() };
         let converted = converter.convert(found);
         for (number, (name, data)) in converter.events.into_iter().enumerate() {
-            rows.push(Row {
-                id: id.to_string(),
-                event: emitter.event(&format!("evt_{id}_{number}"), &name, data),
-            });
+            rows.push(Row { id: id.to_string(), event: emitter.event(&event_id(&id, number), &name, data) });
         }
         if let Err(refusal) = converted {
             rows.push(Row { id: id.to_string(), event: Err(refusal) });
         }
     }
     rows
+}
+
+pub(super) fn event_id(message: &str, number: usize) -> String {
+    format!("evt_{message}_{number}")
 }
 
 fn is_unfinished(message: Node<'_>) -> bool {

@@ -2,7 +2,7 @@
 //!
 //! Version 2 keeps no event log. So a session comes either as a live capture, with its deltas (`live.rs`), or as its
 //! finished messages in an export or the database (`messages.rs`). Both give a message the ID that opencode gave it,
-//! which is how `stored.rs` keeps an import from repeating what a capture has stored.
+//! which is how `stored.rs` keeps an import and a capture from repeating each other.
 
 mod live;
 mod messages;

@@ -1,10 +1,11 @@
-//! What version 2's sessions need from the store: a live fork needs its parent, and an import must fit what a capture
-//! or an earlier import has stored.
+//! What version 2's sessions need from the store: a live fork needs its parent, and a capture or an import must fit
+//! what is stored already.
 
+use std::collections::hash_map::Entry;
 use std::collections::{HashMap, HashSet};
 
 use super::live::FORKED;
-use super::messages::is_inherited;
+use super::messages::{event_id, is_inherited};
 use super::shapes::VERSION_KEY;
 use crate::error::{Error, Result};
 use crate::event::{Body, Event, Refusal, Rewind};
@@ -12,7 +13,7 @@ use crate::import::emit::{PREFIX, without, wrap};
 use crate::import::place::Place;
 use crate::import::writer::Writer;
 use crate::json::Doc;
-use crate::lifecycle::Receipt;
+use crate::lifecycle::{Outcome, Receipt};
 use crate::message::Tokens;
 use crate::projection::{Projection, Transcript};
 use crate::store::{Conversation, OnRefusal, Store};
@@ -33,13 +34,74 @@ pub(crate) fn submit_with_forks(
         // The parent's events must be stored before the next fork is made.
         let next_fork = events.iter().skip(1).position(is_forked).map_or(events.len(), |index| index + 1);
         let rest = events.split_off(next_fork);
-        answers.append(&mut store.submit(events, on_refusal).wait()?);
+        answers.append(&mut submit_unless_imported(store, events, on_refusal)?);
         if on_refusal == OnRefusal::Stop && answers.last().is_some_and(Result::is_err) {
             break;
         }
         events = rest;
     }
     Ok(answers)
+}
+
+/// A captured event is a duplicate if an import has stored its message, which it did under other event IDs.
+fn submit_unless_imported(
+    store: &Store,
+    events: Vec<Event>,
+    on_refusal: OnRefusal,
+) -> Result<Vec<Result<Receipt, Refusal>>> {
+    let mut imported = HashMap::new();
+    let (mut duplicates, mut new) = (Vec::new(), Vec::new());
+    for event in events {
+        let duplicate = match captured_message(&event) {
+            None => None,
+            Some(message) => match imported.entry((event.conversation_id().clone(), message)) {
+                Entry::Occupied(known) => Option::clone(known.get()),
+                Entry::Vacant(unknown) => {
+                    let receipt = receipt_of_import(store, &event, &unknown.key().1)?;
+                    unknown.insert(receipt).clone()
+                }
+            },
+        };
+        if duplicate.is_none() {
+            new.push(event);
+        }
+        duplicates.push(duplicate);
+    }
+    let mut stored = store.submit(new, on_refusal).wait()?.into_iter();
+    let mut answers = Vec::new();
+    for duplicate in duplicates {
+        answers.extend(duplicate.map(Ok).or_else(|| stored.next()));
+        if on_refusal == OnRefusal::Stop && answers.last().is_some_and(Result::is_err) {
+            break;
+        }
+    }
+    Ok(answers)
+}
+
+/// The message of an event from a capture of version 2. The lines of an export are stored as they are.
+fn captured_message(event: &Event) -> Option<String> {
+    if !matches!(event.body(), Body::Session(_)) || event.is_restored() || event.is_salted() {
+        return None;
+    }
+    let Subject { message, is_version_2 } = subject_in_line(event)?;
+    // An import names its events after their message.
+    (is_version_2 && !event.id().as_str().contains(&message)).then_some(message)
+}
+
+fn receipt_of_import(store: &Store, captured: &Event, message: &str) -> Result<Option<Receipt>> {
+    // The store answers for an event that is outside the scope, or whose conversation is missing or erased.
+    let (Ok(chat), Ok(id)) = (store.conversation_of(captured), event_id(message, 0).parse()) else {
+        return Ok(None);
+    };
+    match chat.event_by_id(&id) {
+        Ok(first) => Ok(first.map(|first| Receipt {
+            outcome: Outcome::Duplicate,
+            conversation_id: chat.id().clone(),
+            position: first.position,
+        })),
+        Err(Error::NotFound(_) | Error::Erased(_)) => Ok(None),
+        Err(error) => Err(error),
+    }
 }
 
 fn fork(store: &Store, forked: &Event) -> Result<()> {
@@ -112,6 +174,10 @@ fn subject(event: &Event) -> Option<Subject> {
     if session.type_name().ends_with(".delta") {
         return None;
     }
+    subject_in_line(event)
+}
+
+fn subject_in_line(event: &Event) -> Option<Subject> {
     let doc = Doc::parse_stored(event.as_json()).ok()?;
     let data = doc.root().at(&["event", "data"])?;
     let message = data.text("assistantMessageID").or_else(|| data.text("messageID"))?.into_owned();
