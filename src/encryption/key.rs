@@ -102,9 +102,9 @@ impl UserKeys {
         let keys = self.0.read();
         match (wrapped, keys.is_empty()) {
             (None, true) => Ok(Cipher::default()),
-            (None, false) => {
-                Err(Error::WrongKey(format!("a key was given, and the store at {place} is not encrypted")))
-            }
+            (None, false) => Err(Error::WrongKey(format!(
+                "a key was given or is in CHATLEDGER_KEY, and the store at {place} is not encrypted"
+            ))),
             (Some(_), true) => Err(Error::KeyRequired(place.to_string())),
             (Some(wrapped), false) => (keys.iter().rev().find_map(|key| Cipher::unwrap(store, wrapped, key)))
                 .ok_or_else(|| Error::WrongKey(format!("the key is not that of the store at {place}"))),

@@ -46,8 +46,9 @@ impl Options {
     /// [`open`](Self::open).
     pub fn connect(self, url: &str) -> Result<Store> {
         let url = url.to_owned();
-        let keys = UserKeys::new(self.key.clone());
-        Store::start(move || self.clone().connect_engine(&url, keys.clone()))
+        let options = self.with_default_key()?;
+        let keys = UserKeys::new(options.key.clone());
+        Store::start(move || options.clone().connect_engine(&url, keys.clone()))
     }
 
     fn connect_engine(self, url: &str, keys: UserKeys) -> Result<Arc<Engine>> {

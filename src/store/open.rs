@@ -50,11 +50,12 @@ impl Options {
         refuse_connection_string(dir.as_ref())?;
         // The store must stay where it is if the program changes its working directory, as a daemon does.
         let dir = std::path::absolute(Path::new(".").join(&dir)).at(dir.as_ref())?;
-        let settings = self.disk_settings();
+        let options = self.with_default_key()?;
+        let settings = options.disk_settings();
         Store::start(move || {
             let log = Disk::open(&dir, settings.clone())?;
-            let catalog = if self.simulated.is_none() { CatalogHome::Local } else { CatalogHome::Nowhere };
-            let engine = Engine::new(log, dir.join("views"), catalog, self.clone());
+            let catalog = if options.simulated.is_none() { CatalogHome::Local } else { CatalogHome::Nowhere };
+            let engine = Engine::new(log, dir.join("views"), catalog, options.clone());
             engine.start_janitor();
             Ok(engine)
         })

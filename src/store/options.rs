@@ -6,9 +6,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use crate::encryption::{EncryptionKey, UserKeys};
+use crate::error::{Error, Result};
 use crate::fs::{self, Fs};
 use crate::log::disk::Settings;
 use crate::log::{Progress, Warn};
+
+const KEY_VARIABLE: &str = "CHATLEDGER_KEY";
 
 /// Settings for opening a [`Store`](crate::Store). None of them is stored, and processes may differ in them.
 ///
@@ -24,6 +27,8 @@ use crate::log::{Progress, Warn};
 #[must_use]
 pub struct Options {
     pub(crate) key: Option<EncryptionKey>,
+    /// Whether the caller has named a key, or said that there is none.
+    pub(crate) is_key_chosen: bool,
     pub(crate) create: bool,
     pub(crate) read_only: bool,
     pub(crate) max_event_bytes: usize,
@@ -46,6 +51,7 @@ impl Default for Options {
     fn default() -> Self {
         Self {
             key: None,
+            is_key_chosen: false,
             create: true,
             read_only: false,
             max_event_bytes: 64 << 20,
@@ -67,9 +73,21 @@ impl Default for Options {
 
 impl Options {
     /// The key of an encrypted store. A store that is created with one is encrypted, and opens with no other.
-    /// The default is none, and a store that was created so takes none.
+    /// The default is the key in the variable `CHATLEDGER_KEY`, if that is set. `None` means a plain store even then.
     pub fn key(self, key: impl Into<Option<EncryptionKey>>) -> Self {
-        Self { key: key.into(), ..self }
+        Self { key: key.into(), is_key_chosen: true, ..self }
+    }
+
+    /// Takes the environment's key, unless the caller has chosen. A variable that is empty is a fault and not the lack
+    /// of a key, since a secret that failed to arrive must not make a plain store.
+    pub(crate) fn with_default_key(self) -> Result<Self> {
+        let Some(text) = std::env::var_os(KEY_VARIABLE).filter(|_| !self.is_key_chosen) else {
+            return Ok(self);
+        };
+        match text.to_string_lossy().parse::<EncryptionKey>() {
+            Ok(key) => Ok(self.key(key)),
+            Err(error) => Err(Error::InvalidKey(format!("{KEY_VARIABLE}: {error}"))),
+        }
     }
 
     /// Whether to create the store if there is none. The default is yes.

@@ -330,3 +330,34 @@ fn the_command_takes_a_key_however_it_was_saved_and_never_repeats_it() {
     assert!(unset.status.code() == Some(2) && !dir.path().join("new").exists());
     assert_eq!(format!("{:?}", key(1)), "EncryptionKey { .. }");
 }
+
+/// The test runs itself again with the variable set, since it must not change the environment of the other tests.
+#[test]
+fn the_library_takes_its_default_key_from_the_environment() {
+    let Ok(variable) = std::env::var("CHATLEDGER_KEY") else {
+        for variable in ["01".repeat(32), String::new()] {
+            let mut again = std::process::Command::new(std::env::current_exe().unwrap());
+            again
+                .arg("the_library_takes_its_default_key_from_the_environment")
+                .env("CHATLEDGER_KEY", variable);
+            let printed = String::from_utf8(again.output().unwrap().stdout).unwrap();
+            assert!(printed.contains("ok. 1 passed"), "{printed}");
+        }
+        return;
+    };
+    let [dir, rescued, plain] = [(); 3].map(|()| tempdir().unwrap());
+    if variable.is_empty() {
+        assert!(matches!(Store::open(&dir), Err(Error::InvalidKey(_))));
+        return assert!(contents(&dir).is_empty());
+    }
+    add(&Store::open(&dir).unwrap(), &[say("c", SECRET)]);
+    assert!(Audit::open(&dir).unwrap().verify().unwrap().ok);
+    Store::options().salvage(&dir, &rescued).unwrap();
+    for dir in [&dir, &rescued] {
+        assert_eq!(code(Store::options().key(None).open(dir)), "key_required");
+        assert_eq!(code(Store::options().key(key(2)).open(dir)), "wrong_key");
+        assert_eq!(lines(&open(dir).unwrap(), "c").len(), 1);
+    }
+    Store::options().key(None).open(&plain).unwrap();
+    assert_eq!(code(Store::open(&plain)), "wrong_key");
+}

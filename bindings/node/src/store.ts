@@ -12,7 +12,10 @@ import type { Report, ImportReport, RedactionReport, Stats, SyncReport, TablesRe
 import type { Status } from "./types/timeline.js";
 
 export interface OpenOptions {
-  /** The key of an encrypted store, as 64 hex digits. A store that is created with one is encrypted. */
+  /**
+   * The key of an encrypted store, as 64 hex digits. A store that is created with one is encrypted. The default is the
+   * variable `CHATLEDGER_KEY`.
+   */
   key?: string;
   /** Whether to create the store if there is none. The default is to do so. */
   create?: boolean;
@@ -62,7 +65,9 @@ export type Selection = string | readonly string[] | { where: Labels };
 
 /** Opens the store in a directory, or at a `postgres://` URL. */
 export async function open(place: string | URL, options?: OpenOptions): Promise<Store> {
-  return new Store(await Connection.open({ ...options, place: asPath(place) }));
+  // The native module does not see what a worker thread has put into its own `process.env`.
+  const key = options?.key ?? process.env["CHATLEDGER_KEY"];
+  return new Store(await Connection.open({ ...options, ...(key !== undefined && { key }), place: asPath(place) }));
 }
 
 /**

@@ -69,3 +69,13 @@ def test_a_block_can_be_decrypted_by_the_page_on_the_format_alone(place):
     end = table.read(33)
     assert blocks == 1
     assert decrypt(keys[body[0]], b"block", store, end, body).decode() == line + "\n"
+
+
+def test_the_default_key_is_the_environments(tmp_path, monkeypatch):
+    monkeypatch.setenv("CHATLEDGER_KEY", KEY)
+    chatledger.open(tmp_path / "store").close()
+    monkeypatch.delenv("CHATLEDGER_KEY")
+    with pytest.raises(chatledger.Error) as raised:
+        chatledger.open(tmp_path / "store")
+    assert raised.value.code == "key_required"
+    chatledger.open(tmp_path / "store", key=KEY).close()

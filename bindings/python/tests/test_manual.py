@@ -41,7 +41,7 @@ def reader(provider, tmp_path, monkeypatch):
     provider.script = lambda request: streams.anthropic() if request.get("stream") else whole
     monkeypatch.setenv("ANTHROPIC_BASE_URL", provider.url)
     monkeypatch.setenv("ANTHROPIC_API_KEY", "none")
-    monkeypatch.setenv("CHATLEDGER_KEY", "a7" * 32)
+    monkeypatch.setenv("HISTORY_KEY", "a7" * 32)
     monkeypatch.setenv("CHATLEDGER_TOKEN", "b8" * 32)
     monkeypatch.chdir(tmp_path)
 

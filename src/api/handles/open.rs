@@ -27,9 +27,11 @@ pub fn open(settings: &str, on_warning: impl Fn(&str) + Send + Sync + 'static) -
     let settings: OpenRequest = serde_json::from_str(settings).map_err(ApiError::bad_request)?;
     let mut options = Store::options()
         .create(settings.create.unwrap_or(true) && !settings.read_only)
-        .key(settings.key)
         .read_only(settings.read_only)
         .on_warning(on_warning);
+    if let Some(key) = settings.key {
+        options = options.key(key);
+    }
     if let Some(milliseconds) = settings.lock_timeout_ms {
         options = options.lock_timeout(Duration::from_millis(milliseconds));
     }

@@ -33,8 +33,9 @@ impl Options {
     pub fn salvage(self, source: impl AsRef<Path>, target: impl AsRef<Path>) -> Result<Report> {
         refuse_connection_string(source.as_ref())?;
         refuse_connection_string(target.as_ref())?;
-        let scan = SalvageScan::run(source.as_ref(), self.disk_settings())?;
-        let log = Disk::create(target.as_ref(), self.disk_settings())?;
+        let settings = self.clone().with_default_key()?.disk_settings();
+        let scan = SalvageScan::run(source.as_ref(), settings.clone())?;
+        let log = Disk::create(target.as_ref(), settings)?;
         let problems = scan.damage.into_iter().map(Problem::from).collect();
         let mut salvage = Salvage {
             log: &log,

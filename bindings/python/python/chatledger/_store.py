@@ -51,6 +51,7 @@ def open(
     Args:
         place: A directory, or a `postgres://` URL.
         key: The key of an encrypted store, as 64 hex digits. A store that is created with one is encrypted.
+            The default is the variable `CHATLEDGER_KEY`.
         create: Whether to create the store if there is none.
         read_only: Whether to write nothing at all.
         lock_timeout: How many seconds to wait for another process's commit. The default is 30.

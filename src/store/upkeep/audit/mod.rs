@@ -119,7 +119,7 @@ impl Audit {
     pub fn open_with(dir: impl AsRef<Path>, options: Options) -> Result<Self> {
         refuse_connection_string(dir.as_ref())?;
         let dir = dir.as_ref().to_owned();
-        let options = options.read_only(true);
+        let options = options.with_default_key()?.read_only(true);
         let settings = options.disk_settings();
         let (progress, log_dir) = (options.progress.clone(), dir.clone());
         let audit = Self::new(
