@@ -20,7 +20,7 @@ impl Store {
         self.engine()?.log.backup(dir)?;
         let report = Audit::open_with(dir, self.own_options()?)?.verify()?;
         let Some(first) = report.problems.first() else { return Ok(()) };
-        let reason = format!("the copy does not verify, so verify the store too ({})", first.message);
+        let reason = "the copy does not verify, so verify the store too";
         let conversation = first.conversation_id.clone().filter(|_| report.problems.len() == 1);
         Err(Damage { conversation, ..Damage::new(dir, None, reason) }.into())
     }
