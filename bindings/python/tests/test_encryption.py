@@ -60,7 +60,8 @@ def test_a_block_can_be_decrypted_by_the_page_on_the_format_alone(place):
     segment = (place / "log/00000001.active").read_bytes()
     table_bytes, body_bytes = struct.unpack_from("<IQ", segment, 4096 + 4)
     frame = io.BytesIO(segment[4096 + 24 :])
-    unit, body = frame.read(table_bytes), frame.read(body_bytes)
+    spare_bytes = 24 + table_bytes
+    unit, body = frame.read(table_bytes), frame.read(body_bytes - spare_bytes)
     table = io.BytesIO(decrypt(keys[unit[0]], b"table", store, encoded(40) + segment[:40] + encoded(4096), unit))
 
     assert (number(table), table.read(number(table)), number(table)) == (1, b"c", 4)
