@@ -103,6 +103,17 @@ async def sessions(directory: Path) -> None:
                 assert len(last) == 20 and last[-2:] == items
         reading.report(2)
 
+        # This is how an agent reads: once before each turn.
+        reading = Race("`SQLiteSession`: the same right after a turn was added")
+        for _ in range(sized(500)):
+            items = turn()
+            for name, session in contenders.items():
+                await session.add_items(items)
+                with reading.timed(name):
+                    last = await session.get_items(20)
+                assert len(last) == 20 and last[-2:] == items
+        reading.report(2)
+
 
 def graph_with(saver: BaseCheckpointSaver[Any], replies: list[str]) -> Any:
     def model(state: MessagesState) -> dict[str, Any]:
