@@ -84,10 +84,12 @@ def last_saved_items(chat: Conversation, count: int) -> list[Item]:
 
 def items_after(chat: Conversation, position: int, limit: int | None = None) -> list[Item]:
     """The items behind a position, or the last of them. It reads little of what lies before."""
-    count = _FIRST_PAGE_ITEMS if position and limit is None else limit
+    if position == 0:
+        return chat.items(last=limit)
+    count = _FIRST_PAGE_ITEMS if limit is None else limit
     while True:
         items = chat.items(last=count)
-        if count is None or count == limit or len(items) < count or items[0]["position"] <= position:
+        if count == limit or len(items) < count or items[0]["position"] <= position:
             return [item for item in items if item["position"] > position]
         count *= 4
 

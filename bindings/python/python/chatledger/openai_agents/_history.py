@@ -96,8 +96,9 @@ class History:
         early, compacted = self._state()
         unsaved = set(early.positions) if early.is_paused else set()
         stored = items_after(self._chat, compacted.after, None if limit is None else limit + len(unsaved))
-        stored = [item for item in stored if item["position"] not in unsaved]
-        items = list(map(_value_of, stored))
+        if unsaved:
+            stored = [item for item in stored if item["position"] not in unsaved]
+        items = [item["value"] if item["format"] == _FORMAT else _value_of(item) for item in stored]
 
         # The SDK drops a call that has no output, and the model would make it again. One that awaits approval was
         # never started, and must stay as it is.
