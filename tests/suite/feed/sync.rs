@@ -13,7 +13,8 @@ on_both_logs!(
     a_copy_keeps_up_with_anything,
     a_fork_outlives_its_parent_in_another_batch,
     what_has_gone_its_own_way_is_left_and_named,
-    a_redaction_reaches_the_forks_of_the_copy
+    a_redaction_reaches_the_forks_of_the_copy,
+    a_sync_finishes_a_removal_that_another_has_carried
 );
 
 fn on_disk(dir: &Path, name: &str) -> Store {
@@ -36,6 +37,20 @@ fn contents(store: &Store) -> (Vec<(Anchor, Vec<String>)>, Vec<String>) {
     );
     rows.sort();
     (ids.iter().map(|id| id.as_str()).map(chain).collect(), rows)
+}
+
+fn a_sync_finishes_a_removal_that_another_has_carried(site: &Site) {
+    let dir = tempfile::tempdir().unwrap();
+    let source = on_disk(dir.path(), "source");
+    let (here, elsewhere) = (site.open("here"), site.open("elsewhere"));
+    let chat = source.conversation("c").unwrap();
+    chat.user(&"The word is xylophone. ".repeat(50)).unwrap();
+    sync(&source, &here);
+    // This leaves the title in a checkpoint, which on PostgreSQL only this machine has.
+    here.conversation("c").unwrap().summary().unwrap();
+    chat.delete().unwrap();
+    assert_eq!((sync(&source, &elsewhere).0, sync(&source, &here).0), (1, 0));
+    assert_in_no_file(site.dir.path(), &["xylophone"]);
 }
 
 fn a_copy_keeps_up_with_anything(site: &Site) {

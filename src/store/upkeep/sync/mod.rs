@@ -26,7 +26,7 @@ use serde::Serialize;
 
 use self::memory::Memory;
 use self::plan::Plan;
-use self::send::{Halt, Sender, Sent};
+use self::send::{Halt, Sender};
 use crate::error::{Error, Result};
 use crate::event::ConversationId;
 use crate::log::{Changed, Link, Tip, Tips, Wait};
@@ -87,19 +87,18 @@ impl Pair<'_> {
         if self.dest.options.read_only {
             return Err(Error::read_only());
         }
-        let mut sent = Sent::default();
-        let memory = match Memory::recall(self).map(|memory| self.catch_up(memory, &mut sent)) {
+        let mut events = 0;
+        let memory = match Memory::recall(self).map(|memory| self.catch_up(memory, &mut events)) {
             // One of the two has gone back, so all is compared.
-            None | Some(Err(Error::CursorInvalid(_))) => self.catch_up(Memory::new(self)?, &mut sent)?,
+            None | Some(Err(Error::CursorInvalid(_))) => self.catch_up(Memory::new(self)?, &mut events)?,
             Some(memory) => memory?,
         };
-        if sent.has_removed {
-            self.dest.finish_removals(Wait::Yes)?;
-        }
-        Ok(SyncReport { events: sent.events, diverged: Vec::from_iter(memory.diverged) })
+        // Even if this call has sent no removal: a sync that was killed, or that ran on another machine, may have.
+        self.dest.finish_removals(Wait::Yes)?;
+        Ok(SyncReport { events, diverged: Vec::from_iter(memory.diverged) })
     }
 
-    fn catch_up(self, mut memory: Memory, sent: &mut Sent) -> Result<Memory> {
+    fn catch_up(self, mut memory: Memory, sent_events: &mut u64) -> Result<Memory> {
         let mut meter = Meter::default();
         loop {
             let before = memory.clone();
@@ -107,14 +106,14 @@ impl Pair<'_> {
             meter.begin(&batch, &*self.source.log, self.scope.prefix(), &self.source.options.progress)?;
             let changed = batch.changed.into_iter().filter(|it| self.scope.contains(&it.conversation));
             let tips = Vec::from_iter(changed.map(|it| (it.conversation, it.tip)));
-            let compared = self.copy(tips, &mut memory, sent)?;
+            let compared = self.copy(tips, &mut memory, sent_events)?;
             memory.source = batch.cursor;
 
             // This comes second, so that the copy's cursor covers what was just sent.
             loop {
                 let batch = Batch::after(&memory.dest, &*self.dest.log, self.scope.prefix())?;
                 let tips = self.written_by_others(batch.changed, &compared, &mut memory)?;
-                self.copy(tips, &mut memory, sent)?;
+                self.copy(tips, &mut memory, sent_events)?;
                 memory.dest = batch.cursor;
                 if memory.dest.is_caught_up() {
                     break;
@@ -172,12 +171,12 @@ impl Pair<'_> {
         self,
         mut tips: Vec<(ConversationId, Tip)>,
         memory: &mut Memory,
-        sent: &mut Sent,
+        sent_events: &mut u64,
     ) -> Result<Tips> {
         let started = Instant::now();
         loop {
             let plan = Plan::new(self, tips)?;
-            match Sender::new(self, &plan, sent).send_all() {
+            match Sender::new(self, &plan, sent_events).send_all() {
                 Ok(diverged) => {
                     memory.diverged.retain(|id| !plan.ours.contains_key(id));
                     memory.diverged.extend(diverged);

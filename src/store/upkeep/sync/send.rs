@@ -30,12 +30,6 @@ impl From<Error> for Halt {
     }
 }
 
-#[derive(Default)]
-pub(super) struct Sent {
-    pub events: u64,
-    pub has_removed: bool,
-}
-
 /// Where a conversation ends in the copy, once the outbox has been committed.
 #[derive(Clone, Default)]
 struct End {
@@ -47,7 +41,7 @@ struct End {
 pub(super) struct Sender<'a> {
     pair: Pair<'a>,
     plan: &'a Plan,
-    sent: &'a mut Sent,
+    sent_events: &'a mut u64,
     /// Of the conversations that are behind, and have not turned out to be stuck.
     ends: HashMap<&'a ConversationId, End>,
     /// Those that are behind, and cannot be brought up to date for what the copy has done to their relatives.
@@ -59,14 +53,14 @@ pub(super) struct Sender<'a> {
 }
 
 impl<'a> Sender<'a> {
-    pub fn new(pair: Pair<'a>, plan: &'a Plan, sent: &'a mut Sent) -> Self {
+    pub fn new(pair: Pair<'a>, plan: &'a Plan, sent_events: &'a mut u64) -> Self {
         let end = |id| match plan.theirs.get(id) {
             Some(tip) => End { link: tip.end, origin: tip.origin.clone(), marks: tip.marks },
             None => End::default(),
         };
         let ends = plan.behind.iter().map(|id| (id, end(id))).collect();
         let (outbox, in_outbox) = Default::default();
-        Self { pair, plan, sent, ends, stuck: Vec::new(), outbox, in_outbox, outbox_bytes: 0 }
+        Self { pair, plan, sent_events, ends, stuck: Vec::new(), outbox, in_outbox, outbox_bytes: 0 }
     }
 
     /// Gives the conversations that stay different.
@@ -111,7 +105,6 @@ impl<'a> Sender<'a> {
             }
         }
         self.commit()?;
-        self.sent.has_removed = true;
         Ok(masks.apply(self.pair, |conversation| self.ends.contains_key(conversation))?)
     }
 
@@ -237,8 +230,7 @@ impl<'a> Sender<'a> {
         if !self.pair.dest.log.transaction()?.append(appends)?.is_empty() {
             return Err(Halt::Overtaken);
         }
-        self.sent.events += appends.iter().map(|it| it.end().position.since(it.start.position)).sum::<u64>();
-        self.sent.has_removed |= appends.iter().any(Append::removes_text);
+        *self.sent_events += appends.iter().map(|it| it.end().position.since(it.start.position)).sum::<u64>();
         Ok(())
     }
 
