@@ -33,7 +33,16 @@ pub(crate) struct Need<'a> {
     pub last: Position,
 }
 
-impl Need<'_> {
+impl<'a> Need<'a> {
+    /// The conversation that this stretch has its start from, and up to where. One that begins after a fork's own
+    /// deletion has none, even if the former parent has a floor at the same position.
+    pub fn parent(&self) -> Option<(&'a ConversationId, Position)> {
+        match &self.tip.origin {
+            Origin::Fork { parent, position } if self.floor <= *position => Some((parent, *position)),
+            _ => None,
+        }
+    }
+
     /// The part of it that is the conversation's own lines.
     pub fn own_lines(&self) -> RangeInclusive<Position> {
         self.floor.max(self.tip.base().next())..=self.last
@@ -122,9 +131,9 @@ pub(crate) fn unshown_lines(tips: &Tips) -> Vec<(Need<'_>, Position)> {
     for need in needs(tips, living).into_iter().rev() {
         let by_forks = last_shown.remove(&(need.conversation, need.floor)).unwrap_or_default();
         let shown = if need.floor == need.tip.marks.floor { need.last } else { by_forks };
-        if let Origin::Fork { parent, position } = &need.tip.origin {
+        if let Some((parent, position)) = need.parent() {
             let of_parent = last_shown.entry((parent, need.floor)).or_default();
-            *of_parent = shown.min(*position).max(*of_parent);
+            *of_parent = shown.min(position).max(*of_parent);
         }
         let first = shown.next().max(*need.own_lines().start());
         if first <= need.last {
@@ -144,11 +153,9 @@ pub(crate) fn orphaned_forks(appends: &[Append], tips: &Tips) -> Vec<Conversatio
 
     let mut lost = HashSet::new();
     let mut orphans = Vec::new();
-    for Need { conversation, tip, floor, .. } in needs(tips, living) {
-        let loses_its_start = match &tip.origin {
-            Origin::Fork { parent, .. } => lost.contains(&(parent, floor)),
-            _ => false,
-        };
+    for need in needs(tips, living) {
+        let Need { conversation, tip, floor, .. } = need;
+        let loses_its_start = need.parent().is_some_and(|(parent, _)| lost.contains(&(parent, floor)));
         if loses_its_start || erased.contains(conversation) {
             lost.insert((conversation, floor));
             if floor == tip.marks.floor && tip.is_live() && !erased.contains(conversation) {

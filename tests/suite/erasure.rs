@@ -74,3 +74,21 @@ fn no_file_keeps_the_text_or_the_labels_and_another_handle_finds_only_the_tombst
     assert!(report.ok && report.erased == ["copy", "private"].map(id));
     assert_verifies(&eraser);
 }
+
+/// Both tombstones are at position 3, and that alone must not tie the two together.
+#[test]
+fn a_forks_id_that_was_used_again_is_not_erased_with_its_former_parent() {
+    let dir = tempdir().unwrap();
+    let store = Store::open(&dir).unwrap();
+    let parent = store.conversation("parent").unwrap();
+    parent.user("One").unwrap();
+    let fork = parent.fork("fork").unwrap();
+    parent.user("Two").unwrap();
+    for chat in [&parent, &fork] {
+        chat.delete().unwrap();
+        assert_eq!(chat.user("Anew").unwrap().position.get(), 4);
+    }
+    assert_eq!(store.erase(&[id("parent")], &Erasure::new().with_forks(true)).unwrap(), [id("parent")]);
+    assert_eq!(fork.transcript().all().unwrap().len(), 1);
+    assert_eq!(store.audit().verify().unwrap().problems, []);
+}

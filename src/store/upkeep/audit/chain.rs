@@ -93,7 +93,7 @@ impl<'a> Tree<'a> {
             numbers.insert((need.conversation, need.floor), number);
             tree.branches.push(Branch { need, after, forks: Vec::new(), fault, lacks_a_record: false });
             // The forks of a branch that is never visited share its fault.
-            if let Origin::Fork { parent, .. } = &tree.branches[number].need.tip.origin
+            if let Some((parent, _)) = tree.branches[number].need.parent()
                 && let Some(&parent) = numbers.get(&(parent, tree.branches[number].need.floor))
                 && tree.branches[number].fault.is_none()
             {
