@@ -80,15 +80,19 @@ fn no_file_keeps_the_text_or_the_labels_and_another_handle_finds_only_the_tombst
 fn a_forks_id_that_was_used_again_is_not_erased_with_its_former_parent() {
     let dir = tempdir().unwrap();
     let store = Store::open(&dir).unwrap();
-    let parent = store.conversation("parent").unwrap();
-    parent.user("One").unwrap();
-    let fork = parent.fork("fork").unwrap();
-    parent.user("Two").unwrap();
-    for chat in [&parent, &fork] {
-        chat.delete().unwrap();
-        assert_eq!(chat.user("Anew").unwrap().position.get(), 4);
+    // A family comes in the order of a hash map, so one pair would show the fault only half of the time.
+    for number in 0..16 {
+        let parent = store.conversation(format!("parent-{number}")).unwrap();
+        parent.user("One").unwrap();
+        let fork = parent.fork(format!("fork-{number}")).unwrap();
+        parent.user("Two").unwrap();
+        for chat in [&parent, &fork] {
+            chat.delete().unwrap();
+            assert_eq!(chat.user("Anew").unwrap().position.get(), 4);
+        }
+        let named = [parent.id().clone()];
+        assert_eq!(store.erase(&named, &Erasure::new().with_forks(true)).unwrap(), named);
+        assert_eq!(fork.transcript().all().unwrap().len(), 1);
     }
-    assert_eq!(store.erase(&[id("parent")], &Erasure::new().with_forks(true)).unwrap(), [id("parent")]);
-    assert_eq!(fork.transcript().all().unwrap().len(), 1);
     assert_eq!(store.audit().verify().unwrap().problems, []);
 }
