@@ -49,21 +49,16 @@ impl<'a> Need<'a> {
     }
 }
 
-/// What a conversation needs of its parent, of that one's parent, and so on.
-fn inherited<'a>(tips: &'a Tips, mut tip: &'a Tip) -> impl Iterator<Item = Need<'a>> + use<'a> {
-    let floor = tip.marks.floor;
-    let ancestors = std::iter::from_fn(move || {
-        let Origin::Fork { parent, position } = &tip.origin else { return None };
-        if floor > *position {
-            return None;
-        }
-        let (conversation, parent) = tips.get_key_value(parent)?;
-        tip = parent;
+/// A need, and then what it takes of the conversation's parent, of that one's parent, and so on.
+fn with_inherited<'a>(tips: &'a Tips, own: Need<'a>) -> impl Iterator<Item = Need<'a>> + use<'a> {
+    let chain = std::iter::successors(Some(own), |need| {
+        let (parent, position) = need.parent()?;
+        let (conversation, tip) = tips.get_key_value(parent)?;
         // A parent's first own line is what makes it exist in an export, even if the fork starts before it.
-        Some(Need { conversation, tip, floor, last: tip.base().next().max(*position) })
+        Some(Need { conversation, tip, floor: need.floor, last: tip.base().next().max(position) })
     });
     // Damaged tips could lead in a circle.
-    ancestors.take(tips.len())
+    chain.take(1 + tips.len())
 }
 
 /// What the given conversations need of themselves and of their ancestors, once for each conversation and floor.
@@ -77,7 +72,7 @@ pub(crate) fn needs<'a>(
     for (conversation, tip) in wanted.into_iter().filter_map(|id| tips.get_key_value(id)) {
         let first_new = needs.len();
         let own = Need { conversation, tip, floor: tip.marks.floor, last: tip.end.position };
-        for need in std::iter::once(own).chain(inherited(tips, tip)) {
+        for need in with_inherited(tips, own) {
             if let Some(&number) = numbers.get(&(need.conversation, need.floor)) {
                 // Its ancestors are known too, and stopping here keeps a long chain of forks linear.
                 needs[number].last = need.last.max(needs[number].last);

@@ -115,10 +115,8 @@ impl<'a> Tree<'a> {
         need: &Need<'_>,
         after: Position,
     ) -> Result<Option<usize>, String> {
-        let mut tip = need.tip;
-        while let Origin::Fork { parent, position } = &tip.origin
-            && need.floor <= *position
-        {
+        let mut ancestor = need.parent();
+        while let Some((parent, _)) = ancestor {
             let number =
                 *numbers.get(&(parent, need.floor)).ok_or(format!("its ancestor `{parent}` is missing"))?;
             let branch = &self.branches[number];
@@ -128,7 +126,7 @@ impl<'a> Tree<'a> {
             if branch.after < after {
                 return Ok(Some(number));
             }
-            tip = branch.need.tip;
+            ancestor = branch.need.parent();
         }
         Ok(None)
     }
