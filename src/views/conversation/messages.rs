@@ -82,63 +82,103 @@ pub(super) fn with_outline<T>(
         Some(file) => file.overview(source)?,
         None => Overview::default(),
     };
-    let mut unread =
-        Unread { files: &files[..files.partition_point(|file| file.after < at)], last_pages: None, at };
-    let mut after = files.last().map_or(Position::ZERO, |file| file.end.position);
-
+    let mut search = Search {
+        source,
+        overview,
+        at,
+        known: Cow::Borrowed(newest),
+        after: files.last().map_or(Position::ZERO, |file| file.end.position),
+        unread: Unread {
+            files: &files[..files.partition_point(|file| file.after < at)],
+            last_pages: None,
+            at,
+        },
+    };
     // A busy conversation has thousands of ops in memory, a page has hundreds, and most reads want the last few.
-    let mut tried_len = wanted_messages.saturating_add(SPARE_OPS);
-    let mut newest = Cow::Borrowed(newest);
-    if after <= at
-        && newest.len() <= tried_len
-        && let Some((first, mut page)) = unread.pop(source)?
-    {
-        page.append(newest.into_owned());
-        (after, newest) = (first.previous(), Cow::Owned(page));
+    match search.offer_ends(wanted_messages.saturating_add(SPARE_OPS), &mut choose)? {
+        Some(answer) => Ok(answer),
+        None => search.offer_pages(choose),
     }
-    while let Some((first, tail)) = newest.tail(tried_len).filter(|(first, _)| *first <= at) {
-        source.afford(tail.len())?;
-        let keys_in_memory = LazyCell::new(|| HashSet::from_iter(newest.keys_before(first)));
-        // A false "yes", for a file that is lost, only makes the outline begin later.
-        let introduced_earlier =
-            |key| keys_in_memory.contains(&key) || unread.may_introduce(source, key).unwrap_or(true);
-        if let Some(answer) =
-            choose(&Outline::of([&tail], first.previous(), at, &overview, introduced_earlier))
+}
+
+/// How far back a search for an outline has come.
+struct Search<'a> {
+    source: PartSource<'a>,
+    overview: Overview,
+    at: Position,
+    /// The ops that are decoded, which follow the position `after`.
+    known: Cow<'a, MessageOps>,
+    after: Position,
+    unread: Unread<'a>,
+}
+
+impl Search<'_> {
+    /// Offers ever longer ends of the known ops, from `len` on, but never all of them.
+    fn offer_ends<T>(
+        &mut self,
+        mut len: usize,
+        choose: &mut impl FnMut(&Outline) -> Option<T>,
+    ) -> Result<Option<T>, LostChunk> {
+        let Self { source, ref overview, at, ref mut known, ref mut after, ref mut unread } = *self;
+        // Just after a checkpoint there are too few ops in memory, and the rest of the end is in the last page.
+        if *after <= at
+            && known.len() <= len
+            && let Some((first, mut page)) = unread.pop(source)?
         {
-            return Ok(answer);
+            page.append(std::mem::take(known).into_owned());
+            (*after, *known) = (first.previous(), Cow::Owned(page));
         }
-        tried_len *= 4;
-    }
-    // Newest first.
-    let mut loaded: Vec<MessageOps> = Vec::new();
-    let mut len = if after < at { newest.len() } else { 0 };
-    let mut wanted_len = 1;
-    loop {
-        while len < wanted_len && !unread.files.is_empty() {
-            if let Some((first, page)) = unread.pop(source)? {
-                len += page.len();
-                loaded.push(page);
-                after = first.previous();
+        // An end that begins beyond `at` has nothing for a read of an earlier position.
+        while let Some((first, end)) = known.tail(len).filter(|(first, _)| *first <= at) {
+            source.afford(end.len())?;
+            let keys_before_end = LazyCell::new(|| HashSet::from_iter(known.keys_before(first)));
+            // A false "yes", for a file that is lost, only makes the outline begin later.
+            let introduced_earlier =
+                |key| keys_before_end.contains(&key) || unread.may_introduce(source, key).unwrap_or(true);
+            if let Some(answer) =
+                choose(&Outline::of([&end], first.previous(), at, overview, introduced_earlier))
+            {
+                return Ok(Some(answer));
             }
+            len *= 4;
         }
-        source.afford(len)?;
-        if unread.files.is_empty() {
-            after = Position::ZERO;
+        Ok(None)
+    }
+
+    /// Offers all the known ops, and then with ever more of the files' pages before them.
+    fn offer_pages<T>(self, mut choose: impl FnMut(&Outline) -> Option<T>) -> Result<T, LostChunk> {
+        let Self { source, overview, at, known, mut after, mut unread } = self;
+        // Newest first.
+        let mut pages: Vec<MessageOps> = Vec::new();
+        let mut len = if after < at { known.len() } else { 0 };
+        let mut wanted_len = 1;
+        loop {
+            while len < wanted_len && !unread.files.is_empty() {
+                if let Some((first, page)) = unread.pop(source)? {
+                    len += page.len();
+                    pages.push(page);
+                    after = first.previous();
+                }
+            }
+            source.afford(len)?;
+            if unread.files.is_empty() {
+                after = Position::ZERO;
+            }
+            let mut lost = None;
+            let introduced_earlier =
+                |key| unread.may_introduce(source, key).map_err(|error| lost = Some(error)).unwrap_or(true);
+            let outline =
+                Outline::of(pages.iter().rev().chain([&*known]), after, at, &overview, introduced_earlier);
+            if let Some(error) = lost {
+                return Err(error);
+            }
+            if let Some(answer) = choose(&outline) {
+                return Ok(answer);
+            }
+            assert!(!outline.is_whole(), "a whole outline gave no answer");
+            // Trying only after the ops have doubled keeps the whole search linear.
+            wanted_len = 2 * len + 1;
         }
-        let mut lost = None;
-        let introduced_earlier =
-            |key| unread.may_introduce(source, key).map_err(|error| lost = Some(error)).unwrap_or(true);
-        let outline =
-            Outline::of(loaded.iter().rev().chain([&*newest]), after, at, &overview, introduced_earlier);
-        if let Some(error) = lost {
-            return Err(error);
-        }
-        if let Some(answer) = choose(&outline) {
-            return Ok(answer);
-        }
-        assert!(!outline.is_whole(), "a whole outline gave no answer");
-        // Trying only after the ops have doubled keeps the whole search linear.
-        wanted_len = 2 * len + 1;
     }
 }
 
