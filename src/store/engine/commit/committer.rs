@@ -168,6 +168,7 @@ impl Committer {
             let _ = self.indexes.preload(first.conversation());
         }
         let mut queue = self.queue.lock();
+        // The simulation commits on the caller's thread, which a pause would hold up.
         let may_pause = job.is_unawaited_text() && self.threads == Threads::Background;
         queue.insert(job, caller);
         if !may_pause {
@@ -214,12 +215,14 @@ impl Committer {
             } else if queue.jobs.is_empty() && may_stop(&queue) {
                 return queue;
             } else if callers_are_quick && queue.is_soon_after_a_commit() && queue.jobs.is_empty() {
+                // The next job is likely to come before this thread could sleep and be woken.
                 drop(queue);
                 thread::yield_now();
                 queue = self.queue.lock();
             } else {
                 let deadline = queue.due_at().filter(|_| queue.committing.is_none());
                 queue = self.queue.wait(queue, deadline);
+                // It stays awake after the next commit only if that would have spared it this sleep.
                 callers_are_quick = queue.has_news && queue.is_soon_after_a_commit();
             }
         }
@@ -265,6 +268,7 @@ impl Committer {
         let mut queue = self.queue.lock();
         queue.committing = None;
         queue.last_commit_ended = Some(Instant::now());
+        // Progress is news only to the jobs that this commit has left. Otherwise it would cut the text's pause short.
         queue.has_news |= committed.unwrap_or(false) && !jobs.is_empty();
         queue.retry_at = jobs.iter().filter_map(Job::retry_at).min();
         jobs.append(&mut queue.jobs);
