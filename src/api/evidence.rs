@@ -4,8 +4,9 @@ use serde::{Deserialize, Deserializer, Serialize, de};
 use serde_json::value::RawValue;
 
 use super::error::{ApiError, ErrorKind};
-use super::listing::{Labels, choose_conversations};
+use super::listing::{Labels, choice, choose_conversations};
 use super::operation::{Operation, Workload};
+use crate::store::Choice;
 use crate::{Anchor, Audit, ConversationId, Error, FamilyKey, Proof, Record, Report, Store};
 
 /// Stored lines, each read when it is asked for.
@@ -75,7 +76,16 @@ pub struct Export {
 impl Export {
     /// The answer line by line, for a front end that streams it.
     pub fn lines(self, store: &Store) -> Result<StoredLines, ApiError> {
-        Ok(Box::new(store.export(&choose_conversations(store, self.ids, &self.labels)?)?))
+        Ok(self.begin(store)?.1)
+    }
+
+    /// The conversations that it has chosen, and their [lines](Self::lines).
+    pub fn begin(self, store: &Store) -> Result<(Vec<ConversationId>, StoredLines), ApiError> {
+        let (ids, lines) = match choice(&self.ids, &self.labels)? {
+            Choice::Named([]) => store.export_chosen(Choice::Named(&store.conversation_ids()?))?,
+            choice => store.export_chosen(choice)?,
+        };
+        Ok((ids, Box::new(lines)))
     }
 }
 

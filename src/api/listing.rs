@@ -9,6 +9,7 @@ use super::error::ApiError;
 use super::operation::{Operation, Workload};
 use crate::event::{ConversationId, Timestamp};
 use crate::projection::Status;
+use crate::store::Choice;
 use crate::store::Store;
 use crate::views::{Listing, Query};
 
@@ -67,17 +68,22 @@ impl<'de> Visitor<'de> for Labels {
 }
 
 /// The conversations that are named, else those that have the labels, else all, erased ones too.
-pub fn choose_conversations(
+pub(super) fn choose_conversations(
     store: &Store,
     ids: Vec<ConversationId>,
     labels: &Labels,
 ) -> Result<Vec<ConversationId>, ApiError> {
+    match choice(&ids, labels)? {
+        Choice::Named([]) => Ok(store.conversation_ids()?),
+        Choice::Named(_) => Ok(ids),
+        Choice::Listed(query) => Ok(store.list(&query)?.into_iter().map(|row| row.conversation_id).collect()),
+    }
+}
+
+pub(super) fn choice<'a>(ids: &'a [ConversationId], labels: &Labels) -> Result<Choice<'a>, ApiError> {
     match (ids.is_empty(), labels.0.is_empty()) {
-        (true, true) => Ok(store.conversation_ids()?),
-        (true, false) => {
-            Ok(store.list(&labels.query())?.into_iter().map(|row| row.conversation_id).collect())
-        }
-        (false, true) => Ok(ids),
+        (_, true) => Ok(Choice::Named(ids)),
+        (true, false) => Ok(Choice::Listed(labels.query())),
         (false, false) => Err(ApiError::bad_request("give `ids` or `where`, not both")),
     }
 }

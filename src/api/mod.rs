@@ -52,7 +52,7 @@ pub use self::copies::UpdateTables;
 pub use self::edit::{HideMessage, PopItem, ReadItems, Replace, RewindMessages, ShownItem, Summarize};
 pub use self::error::{ApiError, ErrorKind};
 pub use self::evidence::{Anchors, Export, Prove, ReadLog, Verified, Verify, VerifyProof, verify_proof};
-pub use self::listing::{Labels, List, ListPage, choose_conversations};
+pub use self::listing::{Labels, List, ListPage};
 pub use self::operation::{AsOf, Operation, Right, Workload};
 pub use self::piped::{Recorded, record_piped};
 pub use self::removal::{Delete, DeletedIds, Expire, RedactSecrets};

@@ -5,7 +5,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::error::ApiError;
-use super::listing::{Labels, choose_conversations};
+use super::listing::{Labels, choice};
 use super::operation::{Operation, Right, Workload};
 use crate::{ConversationId, Expiry, RedactionReport, Store};
 
@@ -43,8 +43,7 @@ impl Operation for Delete {
         if self.ids.is_empty() && self.labels.0.is_empty() {
             return Err(ApiError::bad_request("say what to delete, with `ids` or `where`"));
         }
-        let ids = choose_conversations(store, self.ids, &self.labels)?;
-        Ok(DeletedIds { deleted: store.delete_as(&ids, self.by.as_deref())? })
+        Ok(DeletedIds { deleted: store.delete_chosen(choice(&self.ids, &self.labels)?, self.by.as_deref())? })
     }
 }
 

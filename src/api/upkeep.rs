@@ -6,7 +6,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::error::ApiError;
-use super::listing::{Labels, choose_conversations};
+use super::listing::{Labels, choice};
 use super::operation::{Operation, Right, Workload};
 use crate::{
     Anchor, Body, Conversation, ConversationId, Erasure, Error, Position, RefusalCode, RunId, Store,
@@ -153,8 +153,7 @@ impl Operation for Erase {
         }
         // The store is asked even if no label matches. A deletion, or an erasure that failed halfway, has taken the
         // labels away and left the text, and this call frees it or fails too.
-        let ids = choose_conversations(store, self.ids, &self.labels)?;
-        Ok(ErasedIds { erased: store.erase(&ids, &erasure)? })
+        Ok(ErasedIds { erased: store.erase_chosen(choice(&self.ids, &self.labels)?, &erasure)? })
     }
 }
 

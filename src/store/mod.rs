@@ -8,6 +8,7 @@
 //! | `engine/` | Committing, and the threads of an open store |
 //! | `conversation/` | Reading, editing, forking and following one conversation |
 //! | `handle`, `scoping` | The [`Store`], and narrowing it to a scope |
+//! | `choice` | Which conversations a removal or an export means |
 //! | `changes/` | The feed of all conversations |
 //! | `record/` | Recording runs and streams |
 //! | `remove/` | Deleting, erasing and redacting |
@@ -15,6 +16,7 @@
 //! | `open`, `connect` | Putting the parts together, on disk or in PostgreSQL |
 
 mod changes;
+mod choice;
 #[cfg(feature = "postgres")]
 mod connect;
 mod conversation;
@@ -36,6 +38,7 @@ mod upkeep;
 
 pub(crate) use changes::RawChange;
 pub use changes::{Change, Changes, Watch};
+pub(crate) use choice::Choice;
 pub use conversation::Conversation;
 pub use conversation::calls::{Call, CallRef, OpenCall};
 pub use conversation::follow::Follow;

@@ -6,10 +6,11 @@
 use fastrand::Rng;
 
 use super::runner::{sample, stop_at_call};
+use crate::api::{Delete, Erase, Export, Labels, Operation};
 use crate::simulation::check::{Case, find};
 use crate::simulation::disk::SimulatedDisk;
 use crate::simulation::workload::Client;
-use crate::{ConversationId, Erasure, Error, Redact, Result, Store};
+use crate::{ConversationId, Erasure, Error, Meta, Redact, Result, Store};
 
 const FIRST: &str = "first-secret-1234";
 const SECOND: &str = "second-secret-5678";
@@ -121,5 +122,48 @@ fn an_erasure_holds_against_a_redaction_a_fork_and_a_compaction() {
     race(REDACT, ERASE);
     for other in [REDACT, FORK, COMPACT] {
         race(ERASE, other);
+    }
+}
+
+/// What it has chosen is deleted before it gets there, and somebody else begins anew under that ID.
+#[test]
+fn a_removal_or_an_export_spares_a_newcomer_with_the_id_that_it_chose() {
+    fn anns() -> Labels {
+        Labels(vec![("user".into(), "ann".into())])
+    }
+    let jobs: [fn(&Store); 4] = [
+        |store| (ERASE.run)(store).unwrap(),
+        |store| drop(Erase { labels: anns(), ..Erase::default() }.run(store).unwrap()),
+        |store| drop(Delete { labels: anns(), ..Delete::default() }.run(store).unwrap()),
+        |store| {
+            // It fails if the deletion comes while it reads.
+            let lines = Export { labels: anns(), ..Export::default() }.run(store).unwrap_or_default();
+            assert!(!lines.concat().contains("Anew"));
+        },
+    ];
+    let mut client = Client::new(SimulatedDisk::new(0));
+    let parent = client.store().unwrap().conversation("parent").unwrap();
+    parent.user("Hello").and_then(|_| parent.fork("heir")?.record(Meta::new().set("user", "ann"))).unwrap();
+    client.close();
+
+    for (number, job) in jobs.into_iter().enumerate() {
+        let mut newcomers = 0;
+        for call in 0.. {
+            let _case = Case(format!("job {number} stopped at call {call}"));
+            let mut first = Client::new(client.disk.fork());
+            let mut second = Client::new(first.disk.other_process());
+            first.store().unwrap();
+            let heir = second.store().unwrap().conversation("heir").unwrap();
+            let meanwhile = move || (heir.delete().and_then(|_| heir.user("Anew")).is_ok(), heir, second);
+            let work = |first: &mut Client| job(first.store().unwrap());
+            let Some((has_come, heir, _second)) = stop_at_call(&mut first, call, meanwhile, work) else {
+                break;
+            };
+            if has_come {
+                newcomers += 1;
+                assert_eq!(heir.transcript().all().unwrap().len(), 1);
+            }
+        }
+        assert!(newcomers > 0);
     }
 }

@@ -5,6 +5,7 @@ use std::time::Duration;
 use crate::error::{Error, Result};
 use crate::event::{ConversationId, EventId, Position, Refusal, RefusalCode, Timestamp};
 use crate::lifecycle::Outcome;
+use crate::store::choice::Choice;
 use crate::store::conversation::Conversation;
 use crate::store::engine::commit::{Answers, Caller, Job, OnRefusal, Policy, Removal, Submission};
 use crate::store::handle::Store;
@@ -72,19 +73,14 @@ impl Store {
     /// the store or within ten minutes, and after a crash at the next opening. For text that must be gone on return,
     /// use [`erase`](Self::erase).
     pub fn delete(&self, conversations: &[ConversationId]) -> Result<Vec<ConversationId>> {
-        self.delete_as(conversations, None)
+        self.delete_chosen(Choice::Named(conversations), None)
     }
 
-    pub(crate) fn delete_as(
-        &self,
-        conversations: &[ConversationId],
-        by: Option<&str>,
-    ) -> Result<Vec<ConversationId>> {
-        let tombstone = |id: &ConversationId| {
-            Submission::tombstone(id, Removal::Delete { if_at: None, by: by.map(Into::into) })
+    pub(crate) fn delete_chosen(&self, choice: Choice<'_>, by: Option<&str>) -> Result<Vec<ConversationId>> {
+        let tombstone = |(id, seen)| {
+            Submission::tombstone_as_of(&id, seen, Removal::Delete { if_at: None, by: by.map(Into::into) })
         };
-        let conversations = self.whole_ids(conversations)?;
-        self.write_deletions(conversations.iter().map(tombstone).collect())
+        self.write_deletions(self.targets(choice)?.into_iter().map(tombstone).collect())
     }
 
     /// [Deletes](Self::delete) a conversation that is at a position, and says whether it had events.

@@ -1,11 +1,12 @@
 //! Erasing: a tombstone goes through the committer like any event, and then the bytes are removed.
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 
 use crate::error::{Error, Result};
-use crate::event::{ConversationId, Refusal};
+use crate::event::{ConversationId, Position, Refusal};
 use crate::lifecycle::Outcome;
 use crate::log::Wait;
+use crate::store::choice::{Choice, named};
 use crate::store::engine::Engine;
 use crate::store::engine::commit::{Caller, Expect, Job, Policy, Removal, Submission};
 use crate::store::handle::Store;
@@ -52,7 +53,11 @@ impl Store {
     /// [`Error::HasForks`], [`Error::NotFound`], or `forbidden` if a fork outside the scope shares their events, and
     /// nothing is erased. After any other, call it again.
     pub fn erase(&self, conversations: &[ConversationId], erasure: &Erasure) -> Result<Vec<ConversationId>> {
-        self.erase_whole_ids(BTreeSet::from_iter(self.whole_ids(conversations)?), erasure)
+        self.erase_chosen(Choice::Named(conversations), erasure)
+    }
+
+    pub(crate) fn erase_chosen(&self, choice: Choice<'_>, erasure: &Erasure) -> Result<Vec<ConversationId>> {
+        self.erase_targets(BTreeMap::from_iter(self.targets(choice)?), erasure)
     }
 
     /// [Erases](Self::erase) all of a [scope](Self::scope), deleted conversations included. This forgets a user.
@@ -66,12 +71,12 @@ impl Store {
         let mut tips = self.scoped(|engine| engine.log.census(&self.scope, Err))?;
         tips.retain(|_, tip| !tip.is_erased());
         // A fork may be made meanwhile.
-        self.erase_whole_ids(tips.into_keys().collect(), &erasure.clone().with_forks(true))
+        self.erase_targets(tips.into_keys().map(named).collect(), &erasure.clone().with_forks(true))
     }
 
-    fn erase_whole_ids(
+    fn erase_targets(
         &self,
-        mut conversations: BTreeSet<ConversationId>,
+        mut conversations: BTreeMap<ConversationId, Position>,
         erasure: &Erasure,
     ) -> Result<Vec<ConversationId>> {
         let may_erase =
@@ -80,7 +85,13 @@ impl Store {
             let erased = loop {
                 // Only the log can name the forks for certain, since it does so under its lock.
                 match write_tombstones(engine, &conversations, erasure) {
-                    Err(Error::HasForks(forks)) if may_erase(&forks) => conversations.extend(forks),
+                    Err(Error::HasForks(forks)) if may_erase(&forks) => {
+                        for fork in forks {
+                            // It shares nothing more once it has a deletion of its own, which lies beyond its base.
+                            let base = engine.log.tip(&fork)?.map_or(Position::ZERO, |tip| tip.base());
+                            conversations.insert(fork, base);
+                        }
+                    }
                     erased => break erased?,
                 }
             };
@@ -94,14 +105,18 @@ impl Store {
 /// Writes them all in one commit, and gives the conversations that did not have one before.
 fn write_tombstones(
     engine: &Engine,
-    conversations: &BTreeSet<ConversationId>,
+    conversations: &BTreeMap<ConversationId, Position>,
     erasure: &Erasure,
 ) -> Result<Vec<ConversationId>> {
     if conversations.is_empty() {
         return Ok(Vec::new());
     }
-    let tombstone = |id| {
-        Submission::tombstone(id, Removal::Erase { reason: erasure.reason.clone(), by: erasure.by.clone() })
+    let tombstone = |(id, seen): (_, &Position)| {
+        Submission::tombstone_as_of(
+            id,
+            *seen,
+            Removal::Erase { reason: erasure.reason.clone(), by: erasure.by.clone() },
+        )
     };
     let job = Job::new(conversations.iter().map(tombstone).collect(), Policy::Atomic(Expect::Any));
     let mut erased = Vec::new();

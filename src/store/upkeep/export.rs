@@ -9,6 +9,7 @@ use crate::event::{Body, ConversationId, Custom, Event, Head, Position};
 use crate::json::Json;
 use crate::log::{History, Log, Need, Tips, needs};
 use crate::scope::Scope;
+use crate::store::choice::Choice;
 use crate::store::conversation::records;
 use crate::store::handle::Store;
 
@@ -30,11 +31,36 @@ impl Store {
         &self,
         conversations: &[ConversationId],
     ) -> Result<impl Iterator<Item = Result<String>> + Send + use<>> {
-        let conversations = self.whole_ids(conversations)?;
-        let stretches = self.scoped(|engine| stretches(&engine.log, &self.scope, &conversations))?;
+        Ok(self.export_chosen(Choice::Named(conversations))?.1)
+    }
+
+    /// Gives the conversations too.
+    pub(crate) fn export_chosen(
+        &self,
+        choice: Choice<'_>,
+    ) -> Result<(Vec<ConversationId>, impl Iterator<Item = Result<String>> + Send + use<>)> {
+        let targets = self.targets(choice)?;
+        let (conversations, stretches) = self.scoped(|engine| {
+            let (mut conversations, mut tips) = (Vec::new(), Tips::new());
+            for (conversation, seen) in targets {
+                match engine.log.tip(&conversation)? {
+                    Some(tip) if tip.marks.floor > seen => {}
+                    Some(tip) if tip.own_events() > 0 => {
+                        tips.insert(conversation.clone(), tip);
+                        conversations.push(conversation);
+                    }
+                    _ => return Err(Error::NotFound(conversation)),
+                }
+            }
+            let stretches = stretches(&engine.log, &self.scope, &conversations, tips)?;
+            Ok((conversations, stretches))
+        })?;
         let scope = self.scope.clone();
         let lines = stretches.into_iter().flat_map(Stretch::blocks).flatten();
-        Ok(lines.map(move |line| line.map_err(|error| scope.error(error))))
+        Ok((
+            self.relative_ids(conversations),
+            lines.map(move |line| line.map_err(|error| scope.error(error))),
+        ))
     }
 }
 
@@ -65,12 +91,12 @@ impl Stretch {
     }
 }
 
-fn stretches(log: &Arc<dyn Log>, scope: &Scope, conversations: &[ConversationId]) -> Result<Vec<Stretch>> {
-    let mut tips = Tips::new();
-    for conversation in conversations {
-        let tip = log.tip(conversation)?.filter(|tip| tip.own_events() > 0);
-        tips.insert(conversation.clone(), tip.ok_or_else(|| Error::NotFound(conversation.clone()))?);
-    }
+fn stretches(
+    log: &Arc<dyn Log>,
+    scope: &Scope,
+    conversations: &[ConversationId],
+    mut tips: Tips,
+) -> Result<Vec<Stretch>> {
     log.add_ancestors(&mut tips)?;
     // In the order of their last writes, so that the copy lists them alike.
     let mut wanted = Vec::from_iter(conversations);

@@ -220,12 +220,12 @@ pub(super) async fn export(app: App, params: Params) -> HttpResult {
     const CHUNK_BYTES: usize = 256 << 10;
     static THREADS: Semaphore = Semaphore::const_new(4);
     let store = app.store(api::Export::NEEDS)?;
-    let api::Export { ids, labels } = params.in_query()?;
+    let export: api::Export = params.in_query()?;
     let noting = app.clone();
     let begin = move || {
-        let ids = api::choose_conversations(&store, ids, &labels)?;
+        let (ids, lines) = export.begin(&store)?;
         noting.note(&ids);
-        Ok(store.export(&ids)?)
+        Ok(lines)
     };
     let lines = app.blocking(api::Export::WORKLOAD, begin).await?;
     let chunks = stream::try_unfold(lines, async |mut lines| {

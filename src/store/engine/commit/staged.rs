@@ -171,6 +171,7 @@ impl<'a> StagedAppend<'a> {
         let floor = self.index.marks.floor;
         let shows_nothing = || self.is_erased() || self.tombstone().is_some() || self.position() == floor;
         match (submission.removal(), submission.finished_body()) {
+            (Some(_), _) if submission.is_overtaken_by(self.marks().floor) => true,
             (Some(Removal::Erase { .. }), _) => self.is_erased(),
             (Some(Removal::Delete { .. }), _) => shows_nothing(),
             (_, Some(Body::Deleted(deleted))) => deleted.position < floor,

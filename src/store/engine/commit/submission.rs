@@ -69,6 +69,8 @@ struct Tombstone {
     conversation: ConversationId,
     id: EventId,
     removal: Removal,
+    /// It is for the conversation that had the ID at this position, and for none that has begun since.
+    seen: Position,
 }
 
 /// The chain before the lines of a commit.
@@ -132,7 +134,18 @@ impl Submission {
 
     /// A tombstone with the caller's own ID, so that a retry finds it and spares what was written since.
     pub fn tombstone_with_id(conversation: &ConversationId, id: EventId, removal: Removal) -> Self {
-        Self(Form::Tombstone(Tombstone { conversation: conversation.clone(), id, removal }))
+        Self(Form::Tombstone(Tombstone {
+            conversation: conversation.clone(),
+            id,
+            removal,
+            seen: Position::MAX,
+        }))
+    }
+
+    /// A tombstone that does nothing if the conversation has been deleted after a position.
+    pub fn tombstone_as_of(conversation: &ConversationId, seen: Position, removal: Removal) -> Self {
+        let id = EventId::generate();
+        Self(Form::Tombstone(Tombstone { conversation: conversation.clone(), id, removal, seen }))
     }
 
     pub fn opening_record(conversation: &ConversationId, record: Redacted) -> Result<Self, Refusal> {
@@ -229,6 +242,11 @@ impl Submission {
     /// What it is for, if it is a tombstone that this store is to make.
     pub(super) fn removal(&self) -> Option<&Removal> {
         if let Form::Tombstone(tombstone) = &self.0 { Some(&tombstone.removal) } else { None }
+    }
+
+    /// Whether it is the tombstone of a conversation that the deletion at `floor` has ended already.
+    pub(super) fn is_overtaken_by(&self, floor: Position) -> bool {
+        matches!(&self.0, Form::Tombstone(tombstone) if tombstone.seen < floor)
     }
 
     /// `None` unless it is a step of a redaction by this store, and not a copy of one.
