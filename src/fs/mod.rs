@@ -10,9 +10,7 @@ mod unix;
 #[cfg(any(windows, test, fuzzing))]
 pub(crate) mod windows;
 
-#[cfg(any(test, fuzzing))]
-pub(crate) use interface::FileId;
-pub(crate) use interface::{Access, File, Fs, LockFile, Open, Revision, unless};
+pub(crate) use interface::{Access, File, FileId, Fs, LockFile, Open, Revision, unless};
 #[cfg(unix)]
 use unix as system;
 #[cfg(windows)]

@@ -148,6 +148,12 @@ pub(crate) trait Log: Send + Sync {
     /// What an auditor should know, though it is no damage.
     fn notes(&self) -> Result<Vec<String>>;
 
+    /// Makes the log's note of how far it reaches durable, which no commit waits for. A loss of the end is then damage
+    /// even after a power loss.
+    fn sync_watermark(&self) -> Result<()> {
+        Ok(())
+    }
+
     /// Finishes background work. Nothing depends on it for durability, and the log can still be used afterwards.
     fn close(&self) -> Result<()>;
 }

@@ -4,11 +4,11 @@
 
 #[cfg(test)]
 mod check;
-mod disk;
+pub(crate) mod disk;
 #[cfg(fuzzing)]
 pub mod fuzz;
-mod storage;
+pub(crate) mod storage;
 #[cfg(test)]
 mod sweeps;
 mod windows;
-mod workload;
+pub(crate) mod workload;

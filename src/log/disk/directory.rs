@@ -8,6 +8,7 @@ use parking_lot::RwLock;
 
 use super::manifest;
 use super::segment::{Name, Segment};
+use super::watermark::WatermarkSyncer;
 use crate::encryption::Cipher;
 use crate::error::{At, Error, Result};
 use crate::fs::lock::Lock;
@@ -21,6 +22,7 @@ pub(super) struct Directory {
     pub fs: Arc<dyn Fs>,
     pub path: PathBuf,
     pub store: StoreId,
+    pub watermark_syncer: Arc<WatermarkSyncer>,
     manifest_path: PathBuf,
     /// That of the last manifest that was read.
     cipher: RwLock<Cipher>,
@@ -35,7 +37,9 @@ pub(super) struct Revisions {
 
 impl Directory {
     pub fn new(fs: Arc<dyn Fs>, path: PathBuf, store: StoreId, cipher: Cipher) -> Self {
-        Self { fs, manifest_path: path.join(manifest::FILE_NAME), path, store, cipher: cipher.into() }
+        let manifest_path = path.join(manifest::FILE_NAME);
+        let watermark_syncer = Arc::new(WatermarkSyncer::new());
+        Self { fs, path, store, watermark_syncer, manifest_path, cipher: cipher.into() }
     }
 
     pub fn cipher(&self) -> Cipher {

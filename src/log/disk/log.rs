@@ -296,6 +296,11 @@ impl Log for Disk {
         Ok(notes)
     }
 
+    fn sync_watermark(&self) -> Result<()> {
+        let dir = &self.reader().dir;
+        dir.watermark_syncer.sync_if_due(dir)
+    }
+
     fn close(&self) -> Result<()> {
         let maintainer = self.maintainer.lock().take();
         self.join(maintainer);

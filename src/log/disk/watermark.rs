@@ -7,8 +7,8 @@
 //!
 //! - The **closing watermark** lies in the segment's own first block. A writer sets and syncs it when it closes the
 //!   store. Doing so at each commit would give every sync a second block to write.
-//! - The **watermark file** is rewritten after each commit's sync, and is not synced itself. It outlives a kill; a power
-//!   loss may leave an older one.
+//! - The **watermark file** is rewritten after each commit's sync, and no commit waits for a sync of it. It outlives a
+//!   kill at once, and a power loss once a [`WatermarkSyncer`] has come by.
 //!
 //! A program that copies a live log may take the segment first and the watermark file later, and a restore may put an
 //! old segment beside a new watermark file. So the file names the very manifest and segment that it was written for,
@@ -19,13 +19,16 @@
 
 use std::io::{self, ErrorKind};
 use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use bincode::{Decode, Encode};
+use parking_lot::Mutex;
 
 use super::directory::Directory;
 use super::segment::Segment;
 use crate::error::{At, Result};
-use crate::fs::{Access, File, LockFile, Open, Revision, unless};
+use crate::fs::{Access, File, FileId, LockFile, Open, Revision, unless};
 use crate::log::StoreId;
 use crate::log::bytes::{self, FileKind};
 
@@ -140,6 +143,7 @@ pub(super) struct WatermarkWriter {
     lock: Box<dyn LockFile>,
     is_locked: bool,
     written: Option<Watermark>,
+    syncer: Arc<WatermarkSyncer>,
 }
 
 impl WatermarkWriter {
@@ -147,7 +151,7 @@ impl WatermarkWriter {
         let path = path(dir);
         let lock = dir.fs.open_lock(&path, Access::Exclusive).at(&path)?;
         let file = dir.fs.open(&path, Open::Write).at(&path)?;
-        Ok(Self { path, file, lock, is_locked: false, written: None })
+        Ok(Self { path, file, lock, is_locked: false, written: None, syncer: dir.watermark_syncer.clone() })
     }
 
     /// Brings the file up to date, and tells readers that it is so until [`unlock`](Self::unlock).
@@ -173,10 +177,51 @@ impl WatermarkWriter {
             self.file.sync()?;
         }
         self.written = Some(watermark);
+        self.syncer.make_due();
         Ok(())
     }
 
     pub fn unlock(&mut self) -> io::Result<()> {
         if std::mem::take(&mut self.is_locked) { self.lock.unlock() } else { Ok(()) }
+    }
+}
+
+/// Makes the watermark file durable behind the commits. It shares no lock with them, so it holds up none.
+pub(super) struct WatermarkSyncer {
+    /// Whether the file may have changed since its last sync. So it may at first, since its last writer may have died.
+    is_due: AtomicBool,
+    /// The file whose name is durable.
+    named: Mutex<Option<FileId>>,
+}
+
+impl WatermarkSyncer {
+    pub fn new() -> Self {
+        Self { is_due: AtomicBool::new(true), named: Mutex::new(None) }
+    }
+
+    fn make_due(&self) {
+        self.is_due.store(true, Ordering::Release);
+    }
+
+    pub fn sync_if_due(&self, dir: &Directory) -> Result<()> {
+        if !self.is_due.swap(false, Ordering::Acquire) {
+            return Ok(());
+        }
+        self.sync(dir).inspect_err(|_| self.make_due())
+    }
+
+    fn sync(&self, dir: &Directory) -> Result<()> {
+        let path = path(dir);
+        let Some(file) = unless(ErrorKind::NotFound, dir.fs.open(&path, Open::Read)).at(&path)? else {
+            return Ok(());
+        };
+        file.sync().at(&path)?;
+        let id = Some(file.revision().at(&path)?.id);
+        let mut named = self.named.lock();
+        if *named != id {
+            dir.sync()?;
+            *named = id;
+        }
+        Ok(())
     }
 }

@@ -6,6 +6,8 @@
 //! | Every ten seconds | Erasures and redactions, which other machines cannot take out of this one's views |
 //! | Five minutes after a deletion | That and all later ones, since freeing many costs little more than freeing one |
 //! | The store is closed | All, if this process has removed anything |
+//!
+//! Between those rounds it syncs the log's watermark, once a second while this process writes.
 
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
 use std::sync::{Arc, Weak};
@@ -34,13 +36,17 @@ impl Janitor {
 
 #[derive(Clone, Copy)]
 struct Schedule {
-    interval: Duration,
+    tick: Duration,
+    ticks_in_a_round: u64,
     deletion_delay: Duration,
 }
 
 /// That leaves half of the promised ten minutes for other maintenance that is in the way.
-const USUAL: Schedule =
-    Schedule { interval: Duration::from_secs(10), deletion_delay: Duration::from_secs(5 * 60) };
+const USUAL: Schedule = Schedule {
+    tick: Duration::from_secs(1),
+    ticks_in_a_round: 10,
+    deletion_delay: Duration::from_secs(5 * 60),
+};
 
 impl Engine {
     /// If finishing fails, reading must still work, and the next round tries again.
@@ -79,9 +85,20 @@ impl Engine {
 fn make_rounds(engine: &Weak<Engine>, stopped: &Receiver<()>, schedule: Schedule) {
     let mut waiting_since = None;
     let mut was_failing = false;
-    while stopped.recv_timeout(schedule.interval) == Err(RecvTimeoutError::Timeout)
+    let mut was_sync_failing = false;
+    let mut ticks = 0;
+    while stopped.recv_timeout(schedule.tick) == Err(RecvTimeoutError::Timeout)
         && let Some(engine) = engine.upgrade()
     {
+        let synced = engine.log.sync_watermark();
+        if let (Err(error), false) = (&synced, was_sync_failing) {
+            (engine.options.warn)(&format!("the watermark cannot be synced: {error}"));
+        }
+        was_sync_failing = synced.is_err();
+        ticks += 1;
+        if ticks % schedule.ticks_in_a_round != 0 {
+            continue;
+        }
         let outcome = unless_busy(make_round(&engine, &mut waiting_since, schedule));
         // One outage is one warning.
         if let (Err(error), false) = (&outcome, was_failing) {
@@ -112,6 +129,37 @@ fn unless_busy(outcome: Result<()>) -> Result<()> {
 mod tests {
     use super::*;
     use crate::Store;
+    use crate::fs::Open;
+    use crate::simulation::disk::SimulatedDisk;
+    use crate::simulation::storage::PowerLoss;
+    use crate::simulation::workload::{ROOT, options};
+
+    #[test]
+    fn the_loss_of_an_idle_logs_end_is_damage_even_after_a_power_loss() {
+        let disk = SimulatedDisk::new(0);
+        let store = options(&disk).open(ROOT).unwrap();
+        let (engine, chat) = (store.engine().unwrap(), store.conversation("c").unwrap());
+        engine.log.sync_watermark().unwrap();
+        chat.user("Keep this").unwrap();
+        let clock = disk.clock();
+        engine.start_rounds(Schedule { tick: Duration::from_millis(1), ticks_in_a_round: u64::MAX, ..USUAL });
+        while disk.clock() == clock {
+            thread::sleep(Duration::from_millis(1));
+        }
+        engine.janitor.lock().take().unwrap().stop();
+        let clock = disk.clock();
+        engine.log.sync_watermark().unwrap();
+        assert_eq!(disk.clock(), clock, "an idle store makes no call");
+
+        let mut rng = fastrand::Rng::with_seed(1);
+        for _ in 0..16 {
+            let after = SimulatedDisk::holding(disk.after(PowerLoss::draw(&mut rng)), 0);
+            let (segment, _) = after.files().into_iter().max_by_key(|(_, bytes)| bytes.len()).unwrap();
+            after.fs().open(&segment, Open::Write).unwrap().set_len(4096).unwrap();
+            let position = options(&after).open(ROOT).and_then(|store| store.conversation("c")?.position());
+            assert!(matches!(position, Err(Error::Damaged(_))), "{position:?}");
+        }
+    }
 
     #[test]
     fn a_deletion_waits_for_its_delay_and_is_then_freed_with_no_call() {
@@ -125,7 +173,7 @@ mod tests {
         make_round(engine, &mut None, USUAL).unwrap();
         assert!(is_waiting());
         let soon = Duration::from_millis(10);
-        engine.start_rounds(Schedule { interval: soon, deletion_delay: soon });
+        engine.start_rounds(Schedule { tick: soon, ticks_in_a_round: 1, deletion_delay: soon });
         while is_waiting() {
             thread::sleep(soon);
         }
