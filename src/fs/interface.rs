@@ -39,13 +39,17 @@ pub(crate) struct Revision {
 }
 
 /// On Unix, whatever is created is private to one user: the owner of the directory that it is in, if this process is
-/// root. On Windows it has that directory's permissions.
+/// root. On Windows it has that directory's permissions, so a store's own is [restricted](Self::restrict).
 pub(crate) trait Fs: Send + Sync {
     fn open(&self, path: &Path, mode: Open) -> io::Result<Box<dyn File>>;
     /// Opens a file in order to lock it. For exclusive access it is created if it is missing.
     fn open_lock(&self, path: &Path, access: Access) -> io::Result<Box<dyn LockFile>>;
     /// Creates one directory. If this process is root, the directory goes to the owner of `model`, if any.
     fn create_dir_like(&self, path: &Path, model: Option<&Path>) -> io::Result<()>;
+    /// Keeps other users out of a directory and all that will be created in it, where that is not so by itself.
+    fn restrict(&self, _dir: &Path) -> io::Result<()> {
+        Ok(())
+    }
     fn list(&self, dir: &Path) -> io::Result<Vec<String>>;
     fn revision(&self, path: &Path) -> io::Result<Revision>;
     /// On Windows it may have to wait until nobody has the file `to` open, so the caller must not.

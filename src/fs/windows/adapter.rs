@@ -79,6 +79,10 @@ impl<S: Fs + Clone + 'static> Fs for Adapter<S> {
         self.persist(Missing::Usual, |system| system.create_dir_like(path, model))
     }
 
+    fn restrict(&self, dir: &Path) -> io::Result<()> {
+        self.system.restrict(dir)
+    }
+
     fn list(&self, dir: &Path) -> io::Result<Vec<String>> {
         self.persist(Missing::Usual, |system| system.list(dir))
     }

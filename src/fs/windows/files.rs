@@ -53,6 +53,10 @@ impl Fs for System {
         fs::create_dir(path)
     }
 
+    fn restrict(&self, dir: &Path) -> io::Result<()> {
+        super::owner::restrict(dir)
+    }
+
     fn list(&self, dir: &Path) -> io::Result<Vec<String>> {
         let entries = match fs::read_dir(dir) {
             // Windows may answer as for a path that leads nowhere.

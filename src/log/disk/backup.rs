@@ -44,7 +44,7 @@ pub(super) fn copy(reader: &Reader, target: &Path, patience: Duration) -> Result
     let fs = &reader.dir.fs;
     let copy = Directory::new(
         fs.clone(),
-        layout::make_room_for_copy(&**fs, target)?,
+        layout::make_room_for_copy(target, &reader.settings)?,
         reader.dir.store,
         reader.dir.cipher(),
     );

@@ -49,8 +49,9 @@ fn names_in(fs: &dyn Fs, dir: &Path) -> Result<Vec<String>> {
 }
 
 /// Creates an empty log, unless another process is first.
-pub(super) fn create(root: &Path, Settings { fs, keys, lock_timeout, .. }: &Settings) -> Result<()> {
-    let dir = make_dirs(&**fs, root)?;
+pub(super) fn create(root: &Path, settings: &Settings) -> Result<()> {
+    let Settings { fs, keys, lock_timeout, .. } = settings;
+    let dir = make_dirs(root, settings)?;
     let _held = Lock::new(fs, &dir, WRITE_LOCK).take(Access::Exclusive, *lock_timeout)?;
     if !holds_log(&**fs, root)? {
         let store = StoreId::generate();
@@ -63,16 +64,23 @@ pub(super) fn create(root: &Path, Settings { fs, keys, lock_timeout, .. }: &Sett
 }
 
 /// Makes the directories of a store that is to be a copy of another, and gives that of its log.
-pub(super) fn make_room_for_copy(fs: &dyn Fs, root: &Path) -> Result<PathBuf> {
-    if holds_log(fs, root)? {
+pub(super) fn make_room_for_copy(root: &Path, settings: &Settings) -> Result<PathBuf> {
+    if holds_log(&*settings.fs, root)? {
         return Err(Error::unusable(root, "it already holds a store"));
     }
-    make_dirs(fs, root)
+    make_dirs(root, settings)
 }
 
-fn make_dirs(fs: &dyn Fs, root: &Path) -> Result<PathBuf> {
+fn make_dirs(root: &Path, Settings { fs, warn, .. }: &Settings) -> Result<PathBuf> {
     let dir = log_dir(root);
     fs.ensure_dir(root).at(root)?;
+    // Whoever made the folder for this user may have kept the right to change its permissions.
+    if let Err(error) = fs.restrict(root) {
+        warn(&format!(
+            "{} keeps its permissions, so other users may be able to read it: {error}",
+            root.display()
+        ));
+    }
     unless(ErrorKind::AlreadyExists, fs.create_dir(&dir)).at(&dir)?;
     fs.sync_dir(root).at(root)?;
     Ok(dir)

@@ -64,7 +64,7 @@ impl Disk {
 
     /// Opens a log that must not exist yet.
     pub fn create(root: &Path, settings: Settings) -> Result<Arc<Self>> {
-        layout::make_room_for_copy(&*settings.fs, root)?;
+        layout::make_room_for_copy(root, &settings)?;
         Self::open(root, Settings { create: true, read_only: false, ..settings })
     }
 
