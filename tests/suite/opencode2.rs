@@ -10,38 +10,49 @@ fn tokens() -> Value {
     json!({"input": 3, "output": 10, "reasoning": 0, "cache": {"read": 0, "write": 0}})
 }
 
+fn time(turn: u64) -> u64 {
+    1_700_000_000_000 + 1000 * turn
+}
+
 /// A question and its answer, as stored messages.
 fn stored_turn(turn: u64) -> [Value; 2] {
     [
-        json!({"id": format!("msg_q{turn}"), "type": "user", "time": {"created": turn}, "text": format!("Q{turn}")}),
-        json!({"id": format!("msg_a{turn}"), "type": "assistant", "time": {"created": turn, "completed": turn},
+        json!({"id": format!("msg_q{turn}"), "type": "user", "time": {"created": time(turn)}, "text": format!("Q{turn}")}),
+        json!({"id": format!("msg_a{turn}"), "type": "assistant", "time": {"created": time(turn), "completed": time(turn)},
                "agent": "build", "model": {"id": "m", "providerID": "p"}, "finish": "stop", "cost": 1, "tokens": tokens(),
                "content": [{"type": "text", "text": format!("A{turn}")}]}),
     ]
 }
 
 fn export(turns: &[u64]) -> String {
+    export_at(0, turns)
+}
+
+fn export_at(updated: u64, turns: &[u64]) -> String {
     let messages = Vec::from_iter(turns.iter().flat_map(|turn| stored_turn(*turn)));
-    json!({"info": {"id": "ses_1", "title": "Quiz", "location": {"directory": "/work"}}, "messages": messages}).to_string()
+    json!({"info": {"id": "ses_1", "title": "Quiz", "location": {"directory": "/work"}, "time": {"updated": time(updated)}},
+           "messages": messages}).to_string()
 }
 
 fn said(turns: &[u64]) -> Vec<String> {
     turns.iter().flat_map(|turn| [format!("user: Q{turn}"), format!("reply: A{turn}")]).collect()
 }
 
+/// The events, and the turn that they have reached.
 #[derive(Default)]
-struct Capture(Vec<String>);
+struct Capture(Vec<String>, u64);
 
 impl Capture {
     fn event(&mut self, session: &str, name: &str, mut data: Value) -> &mut Self {
         data["sessionID"] = session.into();
-        let event = json!({"id": format!("evt_{}", self.0.len()), "created": 5, "type": format!("session.{name}"), "data": data});
+        let event = json!({"id": format!("evt_{}", self.0.len()), "created": time(self.1) + 1, "type": format!("session.{name}"), "data": data});
         self.0.push(format!("data: {event}\n\n"));
         self
     }
 
     /// The step is started twice, as it is after a retry.
     fn turn(&mut self, session: &str, turn: u64) -> &mut Self {
+        self.1 = turn;
         let question = format!("msg_q{turn}");
         let item = json!({"type": "user", "payload": {"text": format!("Q{turn}")}});
         self.event(session, "inbox.enqueued", json!({"inboxID": question, "item": item}));
@@ -182,7 +193,8 @@ fn an_upgraded_database_gives_each_message_once_with_its_parts_and_images() {
         insert into session_part values ('msg_a2', 0, '{"type": "text", "text": "A2"}');
         insert into blob values ('c0ffee', 'image/png', x'010203');"#;
     database.execute_batch(upgrade).unwrap();
-    let [copied, _] = stored_turn(1);
+    let [mut copied, _] = stored_turn(1);
+    copied["time"]["created"] = 1.into();
     let [mut question, mut answer] = stored_turn(2);
     question["files"] = json!([{"mime": "image/png", "uri": "media:c0ffee"}]);
     answer["content"] = json!([]);
@@ -216,6 +228,104 @@ fn a_capture_repeats_nothing_that_was_imported() {
         capture.append_to(&store);
         assert_eq!(outline(&store, "ses_1"), said(&[1, 3, 4]), "{imports:?}");
         assert_eq!(summary(&store, "ses_1").cost, 4.0, "{imports:?}");
+    }
+}
+
+/// What some exports and pieces of a capture leave, when the second of four turns was reverted.
+#[test]
+fn no_order_of_exports_and_broken_captures_loses_a_turn_or_brings_back_a_reverted_one() {
+    enum Source {
+        Export(&'static [u64]),
+        /// These events of the whole capture, in which a turn has eight and the revert is number 16.
+        Captured(std::ops::Range<usize>),
+    }
+    use Source::*;
+    let mut whole = Capture::default();
+    whole.turn("ses_1", 1).turn("ses_1", 2).event("ses_1", "revert.committed", json!({"to": "msg_q2"}));
+    whole.turn("ses_1", 3).turn("ses_1", 4);
+    let cases: [(&[Source], &[u64], f64); 14] = [
+        (&[Export(&[1, 3]), Captured(0..16), Captured(0..16)], &[1, 3], 3.0),
+        (&[Export(&[1, 3]), Export(&[1, 2])], &[1, 3], 2.0),
+        (&[Captured(0..16), Export(&[1, 3])], &[1, 3], 3.0),
+        (&[Captured(0..16), Captured(17..25), Export(&[1, 3])], &[1, 3], 3.0),
+        (&[Captured(0..16), Captured(25..33), Export(&[1, 3])], &[1, 3, 4], 4.0),
+        (&[Captured(17..25), Captured(0..16), Export(&[1, 3])], &[1, 3], 3.0),
+        (&[Captured(16..25), Export(&[1, 2])], &[1, 3], 2.0),
+        (&[Captured(25..33), Export(&[1, 3])], &[1, 3, 4], 3.0),
+        // These end, begin and pause in the middle of a reply.
+        (&[Captured(0..6), Export(&[1, 3]), Captured(0..33)], &[1, 3, 4], 4.0),
+        (&[Captured(6..25), Export(&[1, 3])], &[1, 3], 3.0),
+        (&[Captured(0..6), Captured(7..8), Export(&[1])], &[1], 1.0),
+        // These miss the reverted prompt and the start of a text, and begin a reply twice.
+        (&[Captured(0..8), Captured(10..25), Export(&[1, 3])], &[1, 3], 3.0),
+        (&[Captured(0..4), Captured(6..8), Export(&[1])], &[1], 1.0),
+        (&[Captured(2..3), Captured(3..8), Export(&[1])], &[1], 1.0),
+    ];
+    for (number, (sources, turns, cost)) in cases.into_iter().enumerate() {
+        let dir = tempdir().unwrap();
+        let store = Store::open(dir.path().join("store")).unwrap();
+        for source in sources {
+            match source {
+                Captured(events) => Capture(whole.0[events.clone()].to_vec(), 0).append_to(&store),
+                Export(turns) => {
+                    let file = write(&dir.path().join("export.json"), export(turns));
+                    import(&store, &file);
+                    assert_eq!(import(&store, &file).appended, 0, "case {number}");
+                }
+            }
+        }
+        assert_eq!(
+            (outline(&store, "ses_1"), summary(&store, "ses_1").cost),
+            (said(turns), cost),
+            "case {number}"
+        );
+    }
+}
+
+#[test]
+fn a_last_import_mends_whatever_a_capture_missed_and_older_exports_left() {
+    let mut whole = Capture::default();
+    whole.turn("ses_1", 1).turn("ses_1", 2).event("ses_1", "revert.committed", json!({"to": "msg_q2"}));
+    whole.turn("ses_1", 3).turn("ses_1", 4);
+    let exports: [&[u64]; 4] = [&[1], &[1, 2], &[1, 3], &[1, 3, 4]];
+    for seed in 0..40 {
+        let mut rng = fastrand::Rng::with_seed(seed);
+        let dir = tempdir().unwrap();
+        let store = Store::open(dir.path().join("store")).unwrap();
+        let import_turns = |turns| import(&store, &write(&dir.path().join("export.json"), export(turns)));
+        let mut cuts = [(); 6].map(|()| rng.usize(..=whole.0.len()));
+        cuts.sort();
+        let mut story = Vec::new();
+        for piece in cuts.chunks(2) {
+            if let Some(turns) = exports.get(rng.usize(..6)) {
+                import_turns(turns);
+                story.push(format!("{turns:?}"));
+            }
+            Capture(whole.0[piece[0]..piece[1]].to_vec(), 0).append_to(&store);
+            story.push(format!("{}..{}", piece[0], piece[1]));
+        }
+        import_turns(&[1, 3, 4]);
+        assert_eq!(import_turns(&[1, 3, 4]).appended, 0, "{story:?}");
+        assert_eq!(outline(&store, "ses_1"), said(&[1, 3, 4]), "{story:?}");
+        assert!((3.0..=4.0).contains(&summary(&store, "ses_1").cost), "{story:?}");
+    }
+}
+
+#[test]
+fn an_import_follows_a_revert_that_no_message_has_followed() {
+    let dir = tempdir().unwrap();
+    let store = Store::open(dir.path().join("store")).unwrap();
+    for (updated, turns, shown) in [
+        (2, &[1, 2][..], &[1, 2][..]),
+        (1, &[1], &[1, 2]),
+        (4, &[1], &[1]),
+        (3, &[1, 2, 3], &[1]),
+        // The sixth prompt has the time at which it was typed, and the older export was made while it waited.
+        (8, &[1, 6, 8], &[1, 6, 8]),
+        (7, &[1], &[1, 6, 8]),
+    ] {
+        import(&store, &write(&dir.path().join("export.json"), export_at(updated, turns)));
+        assert_eq!(outline(&store, "ses_1"), said(shown), "{turns:?} at {updated}");
     }
 }
 

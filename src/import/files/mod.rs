@@ -256,8 +256,10 @@ impl Run<'_> {
         }
         match format {
             ImportFormat::Opencode => {
+                // The labels come last, and have the time of the session's last change.
+                let updated = batch.last().and_then(|(_, last)| last.occurred_at());
                 opencode::drop_old_labels(&mut batch, &mut self.writer)?;
-                batch = opencode::v2::only_new(batch, &mut self.writer)?;
+                batch = opencode::v2::merge(batch, updated, &mut self.writer)?;
             }
             ImportFormat::Provider(Provider::AiSdk) => rename_edited(&mut batch, &mut self.writer)?,
             _ => {}

@@ -1,21 +1,16 @@
-//! What version 2's sessions need from the store: a live fork needs its parent, and a capture or an import must fit
-//! what is stored already.
+//! Stores a capture: a live fork needs its parent, and what an import has settled must not be stored again.
 
+use std::collections::HashMap;
 use std::collections::hash_map::Entry;
-use std::collections::{HashMap, HashSet};
 
+use super::held::{Held, Subject, name_of};
 use super::live::FORKED;
 use super::messages::{event_id, is_inherited};
 use super::shapes::VERSION_KEY;
 use crate::error::{Error, Result};
-use crate::event::{Body, Event, Refusal, Rewind};
-use crate::import::emit::{PREFIX, without, wrap};
-use crate::import::place::Place;
-use crate::import::writer::Writer;
+use crate::event::{Body, ConversationId, Event, Position, Record, Refusal, Timestamp};
 use crate::json::Doc;
 use crate::lifecycle::{Outcome, Receipt};
-use crate::message::Tokens;
-use crate::projection::{Projection, Transcript};
 use crate::store::{Conversation, OnRefusal, Store};
 
 /// Like [`Store::submit`], and waits. A forked session's inherited messages have no events, so where its first event
@@ -25,7 +20,7 @@ pub(crate) fn submit_with_forks(
     mut events: Vec<Event>,
     on_refusal: OnRefusal,
 ) -> Result<Vec<Result<Receipt, Refusal>>> {
-    let is_forked = |event: &Event| matches!(event.body(), Body::Session(session) if session.type_name().strip_prefix(PREFIX) == Some(FORKED));
+    let is_forked = |event: &Event| name_of(event) == Some(FORKED);
     let mut answers = Vec::new();
     while let Some(first) = events.first() {
         if is_forked(first) {
@@ -43,24 +38,27 @@ pub(crate) fn submit_with_forks(
     Ok(answers)
 }
 
-/// A captured event is a duplicate if an import has stored its message, which it did under other event IDs.
+/// A captured event is a duplicate if an import has stored its message, which it did under other event IDs, or has shown
+/// that its message was reverted.
 fn submit_unless_imported(
     store: &Store,
     events: Vec<Event>,
     on_refusal: OnRefusal,
 ) -> Result<Vec<Result<Receipt, Refusal>>> {
-    let mut imported = HashMap::new();
+    let (mut imported, mut held) = (HashMap::new(), HashMap::new());
     let (mut duplicates, mut new) = (Vec::new(), Vec::new());
     for event in events {
         let duplicate = match captured_message(&event) {
             None => None,
-            Some(message) => match imported.entry((event.conversation_id().clone(), message)) {
-                Entry::Occupied(known) => Option::clone(known.get()),
-                Entry::Vacant(unknown) => {
-                    let receipt = receipt_of_import(store, &event, &unknown.key().1)?;
-                    unknown.insert(receipt).clone()
+            Some(message) => {
+                match imported.entry((event.conversation_id().clone(), message, is_spending(&event))) {
+                    Entry::Occupied(known) => Option::clone(known.get()),
+                    Entry::Vacant(unknown) => {
+                        let receipt = receipt_of_import(store, &event, &unknown.key().1, &mut held)?;
+                        unknown.insert(receipt).clone()
+                    }
                 }
-            },
+            }
         };
         if duplicate.is_none() {
             new.push(event);
@@ -80,28 +78,74 @@ fn submit_unless_imported(
 
 /// The message of an event from a capture of version 2. The lines of an export are stored as they are.
 fn captured_message(event: &Event) -> Option<String> {
-    if !matches!(event.body(), Body::Session(_)) || event.is_restored() || event.is_salted() {
+    if event.is_restored() || event.is_salted() {
         return None;
     }
-    let Subject { message, is_version_2 } = subject_in_line(event)?;
-    // An import names its events after their message.
-    (is_version_2 && !event.id().as_str().contains(&message)).then_some(message)
+    let subject = Subject::of(event)?;
+    (subject.is_version_2 && !subject.is_imported_by(event)).then_some(subject.message)
 }
 
-fn receipt_of_import(store: &Store, captured: &Event, message: &str) -> Result<Option<Receipt>> {
+/// `held` keeps the conversations that had to be read whole.
+fn receipt_of_import(
+    store: &Store,
+    captured: &Event,
+    message: &str,
+    held: &mut HashMap<ConversationId, Held>,
+) -> Result<Option<Receipt>> {
     // The store answers for an event that is outside the scope, or whose conversation is missing or erased.
-    let (Ok(chat), Ok(id)) = (store.conversation_of(captured), event_id(message, 0).parse()) else {
-        return Ok(None);
-    };
-    match chat.event_by_id(&id) {
-        Ok(first) => Ok(first.map(|first| Receipt {
+    let Ok(chat) = store.conversation_of(captured) else { return Ok(None) };
+    match position_of_import(&chat, captured, message, held) {
+        Ok(position) => Ok(position.map(|position| Receipt {
             outcome: Outcome::Duplicate,
             conversation_id: chat.id().clone(),
-            position: first.position,
+            position,
         })),
         Err(Error::NotFound(_) | Error::Erased(_)) => Ok(None),
         Err(error) => Err(error),
     }
+}
+
+/// Where an import has stored a captured message, or a later one in its place.
+fn position_of_import(
+    chat: &Conversation,
+    captured: &Event,
+    message: &str,
+    held: &mut HashMap<ConversationId, Held>,
+) -> Result<Option<Position>> {
+    let Ok(id) = event_id(message, 0).parse() else { return Ok(None) };
+    if let Some(first) = chat.event_by_id(&id)? {
+        return Ok(Some(first.position));
+    }
+    // A reverted reply was paid for all the same.
+    if is_spending(captured) {
+        return Ok(None);
+    }
+    // Neither a capture that is live nor one that is repeated has to read the conversation.
+    if captured.occurred_at() >= last_spoken(chat)? || chat.event_by_id(captured.id())?.is_some() {
+        return Ok(None);
+    }
+    let held = match held.entry(chat.id().clone()) {
+        Entry::Occupied(known) => known.into_mut(),
+        Entry::Vacant(unknown) => unknown.insert(Held::read(chat)?),
+    };
+    let was_reverted =
+        !held.shown.iter().any(|shown| shown == message) && captured.occurred_at() < held.imported_until();
+    Ok(was_reverted.then_some(held.position.into()))
+}
+
+fn is_spending(event: &Event) -> bool {
+    name_of(event) == Some("step.ended")
+}
+
+/// The time of the last event that added to a message.
+fn last_spoken(chat: &Conversation) -> Result<Option<Timestamp>> {
+    for position in (1..=chat.position()?.get()).rev() {
+        let Some(Record { event, .. }) = chat.event_at(position)? else { break };
+        if !is_spending(&event) && Subject::of(&event).is_some() {
+            return Ok(event.occurred_at());
+        }
+    }
+    Ok(None)
 }
 
 fn fork(store: &Store, forked: &Event) -> Result<()> {
@@ -161,121 +205,4 @@ fn position_before(chat: &Conversation, message: &str) -> Result<Option<u64>> {
         }
     }
     Ok(position)
-}
-
-/// The message that a `session` event is about.
-struct Subject {
-    message: String,
-    is_version_2: bool,
-}
-
-fn subject(event: &Event) -> Option<Subject> {
-    let Body::Session(session) = event.body() else { return None };
-    if session.type_name().ends_with(".delta") {
-        return None;
-    }
-    subject_in_line(event)
-}
-
-fn subject_in_line(event: &Event) -> Option<Subject> {
-    let doc = Doc::parse_stored(event.as_json()).ok()?;
-    let data = doc.root().at(&["event", "data"])?;
-    let message = data.text("assistantMessageID").or_else(|| data.text("messageID"))?.into_owned();
-    Some(Subject { message, is_version_2: data.get(VERSION_KEY).is_some() })
-}
-
-/// What a conversation holds of a session.
-#[derive(Default)]
-struct Held {
-    /// Each message that it has had, and whether that came from version 2 and not through a fork.
-    messages: HashMap<String, bool>,
-    /// Those that it shows, oldest first.
-    shown: Vec<String>,
-    is_fork: bool,
-    position: u64,
-}
-
-impl Held {
-    fn read(chat: &Conversation) -> Result<Self> {
-        let mut held = Self::default();
-        let mut transcript = Transcript::default();
-        for record in chat.records(0)? {
-            let record = record?;
-            transcript.apply(&record);
-            held.position = record.position.get();
-            held.is_fork |= matches!(record.event.body(), Body::Fork(_));
-            if let Some(Subject { message, is_version_2 }) = subject(&record.event) {
-                held.messages
-                    .entry(message)
-                    .or_insert(is_version_2 && record.event.conversation_id() == chat.whole_id());
-            }
-        }
-        held.shown = transcript.into_messages().into_iter().map(|message| message.id).collect();
-        Ok(held)
-    }
-}
-
-/// Of the events of one stored session, those that its conversation lacks, after a rewind if one is needed. Events that
-/// are not from version 2 pass as they are, since their IDs alone make them duplicates.
-pub(in crate::import) fn only_new(
-    batch: Vec<(Place, Event)>,
-    writer: &mut Writer<'_>,
-) -> Result<Vec<(Place, Event)>> {
-    let messages: Vec<Option<String>> = batch
-        .iter()
-        .map(|(_, event)| {
-            subject(event).filter(|subject| subject.is_version_2).map(|subject| subject.message)
-        })
-        .collect();
-    let Some((_, first)) = batch.first().filter(|_| messages.iter().any(Option::is_some)) else {
-        return Ok(batch);
-    };
-    let chat = writer.read(first.conversation_id())?;
-    let held = match Held::read(&chat) {
-        Err(Error::NotFound(_)) => return Ok(batch),
-        held => held?,
-    };
-    let is_new =
-        |message: &str| !(held.messages.contains_key(message) || held.is_fork && is_inherited(message));
-    let first_new = messages.iter().position(|message| message.as_deref().is_some_and(is_new));
-
-    // The new messages belong after the last old one that precedes them in the session. What version 2 has put behind
-    // that one was reverted since, or was captured after a gap, and is then added again in its place.
-    let mut hidden = HashSet::new();
-    let mut rewind = None;
-    if let Some(first_new) = first_new {
-        let earlier: HashSet<&String> = messages[..first_new].iter().flatten().collect();
-        let after_earlier =
-            held.shown.iter().rposition(|message| earlier.contains(message)).map_or(0, |last| last + 1);
-        let behind = &held.shown[after_earlier..];
-        if let Some(cut) = behind.iter().position(|message| held.messages.get(message) == Some(&true)) {
-            let id = format!("evt_rewind_{}", held.position).parse()?;
-            rewind = Some(Event::with_id(chat.id(), &id, None, Rewind::new(&behind[cut]))?);
-            hidden.extend(&behind[cut..]);
-        }
-    }
-
-    let mut kept = Vec::new();
-    for (index, ((place, event), message)) in batch.into_iter().zip(&messages).enumerate() {
-        if Some(index) == first_new {
-            kept.extend(rewind.take().map(|rewind| (place.clone(), rewind)));
-        }
-        match message {
-            Some(message) if hidden.contains(message) => kept.push((place, copy_of(&event, held.position)?)),
-            Some(message) if !is_new(message) => writer.report.duplicates += 1,
-            _ => kept.push((place, event)),
-        }
-    }
-    Ok(kept)
-}
-
-/// The same event under another ID, and without the spending that the log has counted once.
-fn copy_of(event: &Event, position: u64) -> Result<Event, Refusal> {
-    let doc = Doc::parse_stored(event.as_json())?;
-    let envelope = doc.root().need("event")?;
-    let data = without(envelope.need("data")?, &["cost", "tokens"]);
-    let was_spent = envelope.at(&["data", "tokens"]).is_some();
-    let data = if was_spent { data.put("cost", 0).put("tokens", Tokens::default()) } else { data };
-    let envelope = without(envelope, &["id", "data"]).put("id", format!("{}_after_{position}", event.id()));
-    wrap(event.conversation_id(), &envelope.put_object("data", data).into_text())
 }
