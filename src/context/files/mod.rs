@@ -5,7 +5,11 @@
 mod pdf;
 mod recording;
 
+use std::cell::RefCell;
+
 use base64::prelude::{BASE64_STANDARD, Engine};
+use foldhash::HashMap;
+use xxhash_rust::xxh3::{xxh3_64, xxh3_128_with_seed};
 
 /// About what the providers charge for a large image. No file counts less, and one that cannot be measured counts so.
 const TOKENS_IN_A_FILE: usize = 1600;
@@ -19,17 +23,30 @@ const FEWEST_BYTES_IN_A_SECOND_OF_SOUND: f64 = 2000.0;
 const FEWEST_BYTES_IN_A_SECOND_OF_VIDEO: f64 = 25_000.0;
 /// For a file of text, which is often a table of numbers.
 const FEWEST_BYTES_IN_A_TOKEN: usize = 2;
+/// More than any provider takes in one request.
+const MOST_MEASURED_FILES: usize = 4096;
+
+thread_local! {
+    /// The tokens of the files that were measured lately, by a hash of each. Fitting a budget weighs a file dozens of
+    /// times, and so does the next turn. It is a thread's own so that a `fork()` finds no lock held.
+    static MEASURED: RefCell<HashMap<u128, usize>> = RefCell::default();
+}
 
 /// `content` is base64, a `data:` URL, which has its own media type, or an address.
 pub(super) fn tokens_in_file(mime: &str, content: &str) -> usize {
-    let (mime, base64) = match content.split_once(";base64,") {
-        Some((start, base64)) => (start.strip_prefix("data:").unwrap_or(mime), base64),
-        None => (mime, content),
-    };
+    let inline = content.strip_prefix("data:").and_then(|url| url.split_once(";base64,"));
+    let (mime, base64) = inline.unwrap_or((mime, content));
     if mime.starts_with("image/") {
         return TOKENS_IN_A_FILE;
     }
-    decode(base64).map_or(0, |bytes| tokens_in_bytes(mime, &bytes)).max(TOKENS_IN_A_FILE)
+    let hash = xxh3_128_with_seed(base64.as_bytes(), xxh3_64(mime.as_bytes()));
+    MEASURED.with_borrow_mut(|measured| {
+        if measured.len() == MOST_MEASURED_FILES {
+            measured.clear();
+        }
+        let measure = || decode(base64).map_or(0, |bytes| tokens_in_bytes(mime, &bytes));
+        *measured.entry(hash).or_insert_with(|| measure().max(TOKENS_IN_A_FILE))
+    })
 }
 
 fn tokens_in_bytes(mime: &str, bytes: &[u8]) -> usize {
