@@ -147,9 +147,9 @@ mod tests {
             thread::sleep(Duration::from_millis(1));
         }
         engine.janitor.lock().take().unwrap().stop();
-        let clock = disk.clock();
+        let calls = disk.process().calls;
         engine.log.sync_watermark().unwrap();
-        assert_eq!(disk.clock(), clock, "an idle store makes no call");
+        assert_eq!(disk.process().calls, calls, "an idle store makes no call");
 
         let mut rng = fastrand::Rng::with_seed(1);
         for _ in 0..16 {
