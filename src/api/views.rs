@@ -7,10 +7,9 @@ use serde::{Deserialize, Serialize, Serializer};
 use super::error::{ApiError, ErrorKind};
 use super::operation::{AsOf, Operation, Workload, view_of};
 use crate::ai_sdk::UiPage;
-use crate::context::estimate_tokens;
 use crate::{
-    Anchor, ContextOptions, ConversationId, Head, Json, Message, OpenRun, PendingCall, Position, Provider,
-    Repair, Status, Store, Thinking, Tokens,
+    Anchor, ContextOptions, ConversationId, Head, Message, OpenRun, PendingCall, Position, Provider, Repair,
+    Status, Store, Thinking, Tokens,
 };
 
 /// A conversation's head, summary and open runs.
@@ -255,13 +254,10 @@ impl Serialize for ProviderHistory {
     }
 }
 
-impl ReadContext {
-    /// Like [`run`](Operation::run), with the caller's own count of a message's tokens.
-    pub fn run_counted_by(
-        self,
-        store: &Store,
-        count: impl FnMut(&Json) -> usize + Send + 'static,
-    ) -> Result<AsOf<ProviderHistory>, ApiError> {
+impl Operation for ReadContext {
+    view_of!(ProviderHistory);
+
+    fn run(self, store: &Store) -> Result<Self::Output, ApiError> {
         let mut options = ContextOptions::new(self.provider).thinking(self.thinking);
         if let Some(host) = self.host {
             options = options.host(host);
@@ -273,16 +269,8 @@ impl ReadContext {
             options = options.max_tokens(budget);
         }
         AsOf::read(store, &self.conversation_id, self.at, |chat| {
-            Ok(ProviderHistory { context: chat.context_counted_by(options, count)?, explain: self.explain })
+            Ok(ProviderHistory { context: chat.context(options)?, explain: self.explain })
         })
-    }
-}
-
-impl Operation for ReadContext {
-    view_of!(ProviderHistory);
-
-    fn run(self, store: &Store) -> Result<Self::Output, ApiError> {
-        self.run_counted_by(store, estimate_tokens)
     }
 }
 

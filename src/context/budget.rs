@@ -20,7 +20,7 @@ use std::convert::Infallible;
 use foldhash::HashMap;
 use xxhash_rust::xxh3::xxh3_128;
 
-use super::estimate::estimate_tokens;
+use super::estimate::estimator;
 use super::history::{Context, Excerpt, Rendering, TurnStart};
 use super::long_turn::TurnPlan;
 use super::options::ContextOptions;
@@ -43,7 +43,8 @@ impl Context {
             let messages = window.slots().iter().filter_map(|slot| transcript.message(*slot)).collect();
             Ok(Excerpt::<&Message> { window: window.masked_by(transcript.masked_by), messages })
         };
-        let Ok(context) = fit::<_, Infallible>(options.into(), estimate_tokens, read);
+        let options = options.into();
+        let Ok(context) = fit::<_, Infallible>(options, estimator(options), read);
         context
     }
 }

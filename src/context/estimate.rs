@@ -18,60 +18,71 @@
 use std::str::Chars;
 
 use super::files::tokens_in_file;
+use super::options::ContextOptions;
 use crate::json::{Json, Node, Type};
+use crate::message::{Host, Provider};
 
 /// The keys of what a provider has sealed. It is charged as what it stands for, and not as base64.
 const SEALED_KEYS: [&str; 5] =
     ["signature", "thoughtSignature", "thought_signature", "encrypted_content", "encrypted_index"];
 const SEALED_BYTES_IN_A_TOKEN: usize = 4;
 
-/// The first code point of each range beyond ASCII, and the price of a character in it. A script that tokenizers have
-/// hardly learnt costs a token for each of its bytes.
-const SCRIPTS: [(u32, usize); 36] = [
-    (0x0080, 100), // Latin-1's signs
-    (0x00C0, 65),  // Latin letters with accents
-    (0x02B0, 150), // Combining marks
-    (0x0370, 40),  // Greek
-    (0x0400, 90),  // Cyrillic, beyond Russian's letters
-    (0x0410, 36),  // Cyrillic
-    (0x0450, 90),
-    (0x0530, 45), // Armenian
-    (0x0590, 51), // Hebrew
-    (0x0600, 42), // Arabic
-    (0x0700, 210),
-    (0x0800, 300),
-    (0x0900, 39),  // Devanagari
-    (0x0980, 46),  // Bengali
-    (0x0A00, 65),  // Gurmukhi
-    (0x0A80, 58),  // Gujarati
-    (0x0B00, 130), // Odia
-    (0x0B80, 55),  // Tamil, Telugu, Kannada, Malayalam
-    (0x0D80, 65),  // Sinhala
-    (0x0E00, 44),  // Thai
-    (0x0E80, 200), // Lao, Tibetan
-    (0x1000, 63),  // Myanmar
-    (0x10A0, 40),  // Georgian
-    (0x1100, 300),
-    (0x1200, 200), // Ethiopic
-    (0x13A0, 300),
-    (0x1780, 63), // Khmer
-    (0x1800, 300),
-    (0x1E00, 40),  // Vietnamese letters
-    (0x1F00, 120), // Punctuation, arrows, boxes and other symbols
-    (0x3000, 77),  // Kana, and the punctuation of Chinese and Japanese
-    (0x3100, 300),
-    (0x4E00, 96), // Han
-    (0xA000, 300),
-    (0xAC00, 78),  // Hangul
-    (0xD800, 210), // Emoji, and all else
+/// The first code point of each range beyond ASCII, and the price of a character in it: at OpenAI, and with the dearest
+/// tokenizer that was measured. A script that tokenizers have hardly learnt costs a token for each of its bytes.
+const SCRIPTS: [(u32, usize, usize); 36] = [
+    (0x0080, 100, 100), // Latin-1's signs
+    (0x00C0, 65, 65),   // Latin letters with accents
+    (0x02B0, 150, 150), // Combining marks
+    (0x0370, 40, 42),   // Greek
+    (0x0400, 90, 90),   // Cyrillic, beyond Russian's letters
+    (0x0410, 36, 36),   // Cyrillic
+    (0x0450, 90, 90),
+    (0x0530, 45, 45), // Armenian
+    (0x0590, 51, 55), // Hebrew
+    (0x0600, 42, 43), // Arabic
+    (0x0700, 210, 210),
+    (0x0800, 300, 300),
+    (0x0900, 39, 41),   // Devanagari
+    (0x0980, 46, 48),   // Bengali
+    (0x0A00, 65, 65),   // Gurmukhi
+    (0x0A80, 58, 58),   // Gujarati
+    (0x0B00, 130, 130), // Odia
+    (0x0B80, 55, 72),   // Tamil, Telugu, Kannada, Malayalam
+    (0x0D80, 65, 65),   // Sinhala
+    (0x0E00, 44, 52),   // Thai
+    (0x0E80, 200, 200), // Lao, Tibetan
+    (0x1000, 63, 63),   // Myanmar
+    (0x10A0, 40, 49),   // Georgian
+    (0x1100, 300, 300),
+    (0x1200, 200, 300), // Ethiopic
+    (0x13A0, 300, 300),
+    (0x1780, 63, 63), // Khmer
+    (0x1800, 300, 300),
+    (0x1E00, 40, 40),   // Vietnamese letters
+    (0x1F00, 120, 120), // Punctuation, arrows, boxes and other symbols
+    (0x3000, 77, 77),   // Kana, and the punctuation of Chinese and Japanese
+    (0x3100, 300, 300),
+    (0x4E00, 96, 96), // Han
+    (0xA000, 300, 300),
+    (0xAC00, 78, 78),   // Hangul
+    (0xD800, 210, 210), // Emoji, and all else
 ];
 
-/// Text by the prices above, [files](super::files) by theirs, and a token for four bytes of a signature or of encrypted
-/// thinking.
-pub(crate) fn estimate_tokens(message: &Json) -> usize {
-    let mut meter = Meter::default();
-    meter.add_value(message.doc().root());
-    meter.hundredths.div_ceil(100)
+/// Counts a message's text by the prices above, [files](super::files) by theirs, and a token for four bytes of a
+/// signature or of encrypted thinking.
+pub(crate) fn estimator(options: ContextOptions) -> impl Fn(&Json) -> usize {
+    let splits_digits = match options.provider {
+        Provider::Gemini => true,
+        // A host that is not named may be any of those that do.
+        Provider::OpenAiCompatible => !matches!(options.host, Some(Host::DeepSeek | Host::Kimi)),
+        _ => false,
+    };
+    let is_for_openai = matches!(options.provider, Provider::OpenAi | Provider::OpenAiResponses);
+    move |message| {
+        let mut meter = Meter { splits_digits, is_for_openai, ..Meter::default() };
+        meter.add_value(message.doc().root());
+        meter.hundredths.div_ceil(100)
+    }
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
@@ -102,6 +113,9 @@ impl Class {
 
 #[derive(Default)]
 struct Meter {
+    /// Whether the tokenizer spends a token on each digit.
+    splits_digits: bool,
+    is_for_openai: bool,
     hundredths: usize,
     last: char,
     last_class: Class,
@@ -170,6 +184,7 @@ impl Meter {
             // A number does not, and has a token for every three digits.
             Digit if last == Space => 230,
             Digit if self.run.is_multiple_of(3) => 115,
+            Digit if self.splits_digits => 100,
             Digit => 0,
             Punctuation if !goes_on => 80,
             Punctuation if character == self.last => 6,
@@ -179,7 +194,9 @@ impl Meter {
             Space | Break if self.run >= 16 => 6,
             Space | Break => 0,
             BeyondAscii => {
-                SCRIPTS[SCRIPTS.partition_point(|(first, _)| *first <= u32::from(character)) - 1].1
+                let script = SCRIPTS.partition_point(|(first, ..)| *first <= u32::from(character)) - 1;
+                let (_, openais, dearest) = SCRIPTS[script];
+                if self.is_for_openai { openais } else { dearest }
             }
         };
         (self.last, self.last_class) = (character, class);

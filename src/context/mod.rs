@@ -44,7 +44,7 @@ mod shorten;
 mod window;
 
 pub(crate) use self::budget::fit;
-pub(crate) use self::estimate::estimate_tokens;
+pub(crate) use self::estimate::estimator;
 pub use self::history::Context;
 pub(crate) use self::history::Excerpt;
 pub use self::options::{ContextOptions, Thinking};

@@ -45,7 +45,7 @@ impl ContextOptions {
     /// results first. System and user messages never are, so compare [`Context::tokens`](super::Context::tokens) with
     /// the budget to learn whether those alone are too long.
     ///
-    /// Tokens are estimated, a little on the high side, and a file counts as 1,600.
+    /// Tokens are estimated, a little on the high side, and a file counts by its pages or its length.
     /// [`Conversation::context_counted_by`](crate::Conversation::context_counted_by) takes a real counter.
     pub fn max_tokens(self, budget: usize) -> Self {
         Self { max_tokens: Some(budget), ..self }

@@ -41,6 +41,8 @@ PROSE = {
     "Tamil": "tam",
     "Amharic": "amh",
 }
+# The context that is asked for, for each of the tokenizers.
+TARGETS = ["openai", "openai-compatible", "openai-compatible --host mistral"]
 
 
 def package_file(package: str, path: str) -> str:
@@ -88,7 +90,7 @@ def samples(modules: Path) -> Iterator[tuple[str, str]]:
     yield "A server's log", "\n".join(lines)
 
 
-def estimate(binary: str, text: str) -> int:
+def estimate(binary: str, text: str, target: str) -> int:
     """The command tells the tokens of a prompt that is over the budget."""
     with tempfile.TemporaryDirectory() as folder:
 
@@ -97,7 +99,7 @@ def estimate(binary: str, text: str) -> int:
             return subprocess.run(command, input=given, capture_output=True, text=True, check=True).stderr
 
         run("import --from openai --conversation c -", json.dumps({"messages": [{"role": "user", "content": text}]}))
-        note = run("context c --for openai --max-tokens 1")
+        note = run(f"context c --for {target} --max-tokens 1")
     return int(re.search(r"about (\d+) tokens", note)[1])
 
 
@@ -106,8 +108,8 @@ def main(binary: str, modules: Path) -> None:
     print("| Sample |", " | ".join(encodings), "|")
     print("|---|" + "--:|" * len(encodings))
     for name, text in samples(modules):
-        estimated = estimate(binary, text)
-        ratios = (f"{len(encoding.encode(text)) / estimated:.2f}" for encoding in encodings.values())
+        pairs = zip(encodings.values(), TARGETS, strict=True)
+        ratios = (f"{len(encoding.encode(text)) / estimate(binary, text, target):.2f}" for encoding, target in pairs)
         print(f"| {name} |", " | ".join(ratios), "|")
 
 

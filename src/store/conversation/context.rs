@@ -1,7 +1,7 @@
 //! A provider's history, read through the message index.
 
 use super::handle::Conversation;
-use crate::context::{Context, ContextOptions, Excerpt, Window, estimate_tokens, fit};
+use crate::context::{Context, ContextOptions, Excerpt, Window, estimator, fit};
 use crate::error::Result;
 use crate::event::{Position, Refusal};
 use crate::json::Json;
@@ -26,7 +26,8 @@ impl<M: Mode> Conversation<M> {
     /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
     pub fn context(&self, options: impl Into<ContextOptions>) -> M::Answer<Context> {
-        self.context_counted_by(options, estimate_tokens)
+        let options = options.into();
+        self.context_counted_by(options, estimator(options))
     }
 
     /// Like [`context`](Self::context), with your own tokenizer for [`max_tokens`](ContextOptions::max_tokens).

@@ -216,6 +216,23 @@ fn the_estimate_is_near_a_real_tokenizer() {
     }
 }
 
+#[test]
+fn the_estimate_counts_each_digit_where_the_tokenizer_does() {
+    let numbers = says("user", &"123456789012,".repeat(100));
+    for target in [Provider::Gemini, Provider::OpenAiCompatible] {
+        assert_eq!(estimate(Provider::OpenAi, numbers.clone(), target) / 100, 13, "{target}");
+    }
+    assert_eq!(estimate(Provider::OpenAi, numbers, Provider::OpenAi) / 100, 5);
+}
+
+/// Mistral's Tekken spends a token on each byte of Amharic.
+#[test]
+fn the_estimate_prices_a_script_for_the_dearest_tokenizer_that_may_read_it() {
+    let text = "ሰላም".repeat(100);
+    assert!(estimate(Provider::OpenAi, says("user", &text), Provider::OpenAiCompatible) >= text.len());
+    assert!(estimate(Provider::OpenAi, says("user", &text), Provider::OpenAi) < text.len());
+}
+
 fn base64(bytes: &[u8]) -> String {
     base64::Engine::encode(&base64::prelude::BASE64_STANDARD, bytes)
 }
