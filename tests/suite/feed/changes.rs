@@ -3,7 +3,7 @@
 use std::thread;
 use std::time::Duration;
 
-use chatledger::{Change, CursorFault, Erasure, Error, Redact, ResetReason, Store};
+use chatledger::{Change, CursorFault, Erasure, Error, Redact, Store};
 
 use super::world::*;
 use crate::build::*;
@@ -215,7 +215,7 @@ fn a_follower_that_lives_through_a_restore_takes_back_what_was_lost() {
         let (expected, mut restored) = (own_lines(&store), Vec::new());
         loop {
             let change = follower.next().unwrap().unwrap();
-            if let Change::Reset { conversation_id, reason: ResetReason::Restored } = &change {
+            if let Change::Reset { conversation_id, reason: chatledger::ResetReason::Restored } = &change {
                 restored.push(conversation_id.to_string());
             }
             let is_cursor = matches!(change, Change::Cursor { .. });
