@@ -17,13 +17,11 @@
 use std::borrow::Borrow;
 use std::convert::Infallible;
 
-use foldhash::HashMap;
-use xxhash_rust::xxh3::xxh3_128;
-
-use super::estimate::estimator;
+use super::estimate::{Weight, estimator};
 use super::history::{Context, Excerpt, Rendering, TurnStart};
 use super::long_turn::TurnPlan;
 use super::options::ContextOptions;
+use super::scale::Scale;
 use super::window::Window;
 use crate::json::Json;
 use crate::projection::{Message, Past, Transcript};
@@ -52,14 +50,14 @@ impl Context {
 /// The history that the options ask for. `read` gives the messages of a window, with no regard to the budget.
 pub(crate) fn fit<M: Borrow<Message>, E>(
     options: ContextOptions,
-    count: impl FnMut(&Json) -> usize,
+    count: impl FnMut(&Json) -> Weight,
     mut read: impl FnMut(ContextOptions) -> Result<Excerpt<M>, E>,
 ) -> Result<Context, E> {
     let Some(budget) = options.max_tokens else { return Ok(read(options)?.render(None).context) };
-    let mut scale = Scale { count, counted: HashMap::default() };
+    let mut scale = Scale::new(count);
     let mut weigh_last = |message_count| {
         let excerpt = read(options.last(message_count))?;
-        let weighed = scale.weigh(excerpt.render(None));
+        let weighed = Weighed::on(&mut scale, excerpt.render(None));
         Ok((excerpt, weighed))
     };
 
@@ -95,36 +93,11 @@ pub(crate) fn fit<M: Borrow<Message>, E>(
     }
 
     if weighed.total() > budget {
-        let mut weigh = |plan: TurnPlan| scale.weigh(excerpt.render(Some(&plan)));
+        let mut weigh = |plan: TurnPlan| Weighed::on(&mut scale, excerpt.render(Some(&plan)));
         let plan = TurnPlan::fitting(budget, weighed.rendering.step_count, |plan| weigh(plan).total());
         weighed = weigh(plan);
     }
     Ok(weighed.rendering.context)
-}
-
-struct Scale<C> {
-    count: C,
-    /// A caller's counter may be slow, so it sees each text once.
-    counted: HashMap<u128, usize>,
-}
-
-impl<C: FnMut(&Json) -> usize> Scale<C> {
-    fn weigh(&mut self, mut rendering: Rendering) -> Weighed {
-        let context = &mut rendering.context;
-        let mut total = context.system.as_ref().map_or(0, |system| self.tokens(system));
-        let mut tokens_before = Vec::new();
-        for message in &context.messages {
-            tokens_before.push(total);
-            total = total.saturating_add(self.tokens(message));
-        }
-        tokens_before.push(total);
-        context.tokens = Some(total);
-        Weighed { rendering, tokens_before }
-    }
-
-    fn tokens(&mut self, json: &Json) -> usize {
-        *self.counted.entry(xxh3_128(json.as_str().as_bytes())).or_insert_with(|| (self.count)(json))
-    }
 }
 
 struct Weighed {
@@ -134,6 +107,12 @@ struct Weighed {
 }
 
 impl Weighed {
+    fn on(scale: &mut Scale<impl FnMut(&Json) -> Weight>, mut rendering: Rendering) -> Self {
+        let tokens_before = scale.tokens_before(&rendering);
+        rendering.context.tokens = tokens_before.last().copied();
+        Self { rendering, tokens_before }
+    }
+
     fn total(&self) -> usize {
         self.tokens_before[self.rendering.context.messages.len()]
     }

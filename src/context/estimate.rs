@@ -17,7 +17,7 @@
 
 use std::str::Chars;
 
-use super::files::tokens_in_file;
+use super::files::{TOKENS_IN_A_FILE, tokens_in_file};
 use super::options::ContextOptions;
 use crate::json::{Json, Node, Type};
 use crate::message::{Host, Provider};
@@ -68,9 +68,17 @@ const SCRIPTS: [(u32, usize, usize); 36] = [
     (0xD800, 210, 210), // Emoji, and all else
 ];
 
+/// What a message takes.
+#[derive(Clone, Copy)]
+pub(crate) struct Weight {
+    pub tokens: usize,
+    /// Whether it has a file of unknown length, for which the tokens are only a least guess.
+    pub has_unseen_file: bool,
+}
+
 /// Counts a message's text by the prices above, [files](super::files) by theirs, and a token for four bytes of a
 /// signature or of encrypted thinking.
-pub(crate) fn estimator(options: ContextOptions) -> impl Fn(&Json) -> usize {
+pub(crate) fn estimator(options: ContextOptions) -> impl Fn(&Json) -> Weight {
     let splits_digits = match options.provider {
         Provider::Gemini => true,
         // A host that is not named may be any of those that do.
@@ -81,7 +89,7 @@ pub(crate) fn estimator(options: ContextOptions) -> impl Fn(&Json) -> usize {
     move |message| {
         let mut meter = Meter { splits_digits, is_for_openai, ..Meter::default() };
         meter.add_value(message.doc().root());
-        meter.hundredths.div_ceil(100)
+        Weight { tokens: meter.hundredths.div_ceil(100), has_unseen_file: meter.has_unseen_file }
     }
 }
 
@@ -117,6 +125,7 @@ struct Meter {
     splits_digits: bool,
     is_for_openai: bool,
     hundredths: usize,
+    has_unseen_file: bool,
     last: char,
     last_class: Class,
     /// How many characters of the current run came before the last one.
@@ -150,7 +159,9 @@ impl Meter {
 
     fn add_member(&mut self, object: Node<'_>, key: Node<'_>, member: Node<'_>) {
         if holds_a_file(object, &key.as_str_or_raw(), member) {
-            self.hundredths += 100 * tokens_in_member(key, member);
+            let tokens = tokens_in_member(object, key, member);
+            self.has_unseen_file |= tokens.is_none();
+            self.hundredths += 100 * tokens.unwrap_or(TOKENS_IN_A_FILE);
         } else if member.ty() == Type::String && is_sealed(object, key) {
             self.hundredths += 100 * member.raw().len() / SEALED_BYTES_IN_A_TOKEN;
         } else {
@@ -253,11 +264,20 @@ fn holds_a_file(object: Node<'_>, key: &str, member: Node<'_>) -> bool {
 }
 
 /// The tokens of a member that [holds a file](holds_a_file). It is the content itself, or an object around that.
-fn tokens_in_member(key: Node<'_>, member: Node<'_>) -> usize {
+fn tokens_in_member(object: Node<'_>, key: Node<'_>, member: Node<'_>) -> Option<usize> {
     let first_of = |keys: [&str; 3]| keys.into_iter().find_map(|key| member.text(key));
-    let content = member.as_str().or_else(|| first_of(["data", "file_data", "url"])).unwrap_or_default();
+    let bare = member.as_str().filter(|_| !key.is_key("file_id"));
+    let content = bare.or_else(|| first_of(["data", "file_data", "url"])).unwrap_or_default();
     let stated = first_of(["media_type", "mimeType", "mime_type"]);
-    let implied = if key.is_key("input_audio") { "audio/*" } else { "" };
+    let implied = if key.is_key("input_audio") {
+        "audio/*"
+    } else if key.is_key("image_url")
+        || ["image", "input_image"].iter().any(|kind| object.has_text("type", kind))
+    {
+        "image/*"
+    } else {
+        ""
+    };
     tokens_in_file(stated.as_deref().unwrap_or(implied), &content)
 }
 

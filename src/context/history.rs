@@ -2,6 +2,7 @@
 
 use std::borrow::Borrow;
 
+use foldhash::HashMap;
 use serde::ser::SerializeMap;
 use serde::{Serialize, Serializer};
 
@@ -12,11 +13,12 @@ use super::long_turn::{self, TurnPlan};
 use super::originals::{Docs, Originals};
 use super::pairing::pair;
 use super::repair::{PendingCall, Repair};
+use super::scale::Bill;
 use super::window::Window;
 use crate::event::Position;
 use crate::json::Json;
 use crate::message::{Provenance, Provider, RepairKind, Repairs, WrittenHistory};
-use crate::projection::Message;
+use crate::projection::{Message, MessageKind};
 
 /// A history that is ready to send. Making one cannot fail, and writes nothing.
 ///
@@ -71,6 +73,8 @@ pub(super) struct Rendering {
     /// Empty unless there is a budget.
     pub turns: Vec<TurnStart>,
     pub step_count: usize,
+    /// Oldest first. Empty unless there is a budget.
+    pub bills: Vec<Bill>,
 }
 
 /// A user's message at which a history could begin.
@@ -129,6 +133,8 @@ impl<M: Borrow<Message>> Excerpt<M> {
         repairs.changes.sort_by_key(|change| change.origin);
 
         let (preamble_len, turns) = self.find_turns(&history);
+        let bills =
+            if window.options.max_tokens.is_some() { self.find_bills(&history, &turns) } else { Vec::new() };
         let context = Context {
             system: history.prompt,
             messages: history.messages.into_iter().map(|message| message.json).collect(),
@@ -138,7 +144,32 @@ impl<M: Borrow<Message>> Excerpt<M> {
             tokens: None,
             provider,
         };
-        Rendering { context, preamble_len, turns, step_count }
+        Rendering { context, preamble_len, turns, step_count, bills }
+    }
+
+    /// The requests that led to a history's replies. One that has its beginning starts with an empty request.
+    fn find_bills(&self, history: &WrittenHistory, turns: &[TurnStart]) -> Vec<Bill> {
+        let mut bills = Vec::new();
+        let mut sent = 0;
+        if self.window.is_cut {
+            // Before its first whole turn, there may be gaps.
+            sent = turns.first().map_or(history.messages.len(), |first| first.index);
+        } else {
+            bills.push(Bill { messages: 0, tokens: 0 });
+        }
+        let mut requests: HashMap<Position, usize> =
+            HashMap::from_iter(self.messages.iter().filter_map(|message| match &message.borrow().kind {
+                MessageKind::Assistant(reply) => reply.sole_request(),
+                _ => None,
+            }));
+        // A reply that a summary has kept had another history before it.
+        let preamble_end = self.window.preamble.iter().max();
+        requests.retain(|position, _| Some(position) > preamble_end);
+        let replies = history.messages.iter().enumerate().skip(sent);
+        bills.extend(replies.filter_map(|(index, message)| {
+            Some(Bill { messages: index, tokens: requests.remove(&Position::from(message.origin.0))? })
+        }));
+        bills
     }
 
     /// How many of a history's messages are its preamble, and where its turns begin.

@@ -22,7 +22,7 @@
 //!                                                         user: tool_result, an error   7 unanswered-call
 //! ```
 //!
-//! A [budget](budget) of tokens is met by making a few such histories, and weighing them.
+//! A [budget](budget) of tokens is met by making a few such histories, and [weighing](scale) them.
 //!
 //! What is sent for a message depends on what precedes it and hardly on what follows, so that the earlier part of a
 //! history stays the same as the log grows. Prompt caches and signed thinking rely on that.
@@ -40,11 +40,12 @@ mod options;
 mod originals;
 mod pairing;
 mod repair;
+mod scale;
 mod shorten;
 mod window;
 
 pub(crate) use self::budget::fit;
-pub(crate) use self::estimate::estimator;
+pub(crate) use self::estimate::{Weight, estimator};
 pub use self::history::Context;
 pub(crate) use self::history::Excerpt;
 pub use self::options::{ContextOptions, Thinking};

@@ -11,7 +11,7 @@
 use std::borrow::Cow;
 
 use super::draft::{Draft, DraftCall};
-use super::files::tokens_in_file;
+use super::files::{TOKENS_IN_A_FILE, tokens_in_file};
 use super::repair::origin;
 use crate::json::{Json, Object};
 use crate::message::{Attachment, Block, BlockKind, Input, RepairKind, Repairs, Role, ToolOutput, Turn};
@@ -181,6 +181,6 @@ fn file_weight_in_bytes(file: &Attachment) -> usize {
     if file.is_text() {
         file.inline_bytes() / 4 * 3
     } else {
-        BYTES_IN_A_TOKEN * tokens_in_file(&file.mime, &file.uri)
+        BYTES_IN_A_TOKEN * tokens_in_file(&file.mime, &file.uri).unwrap_or(TOKENS_IN_A_FILE)
     }
 }

@@ -4,7 +4,7 @@
 mod chatter;
 
 use super::{MessageOps, NeedsEarlierOps, OpenMessages, Outline, Overview, Selection};
-use crate::context::{Context, ContextOptions, Excerpt, Window, fit};
+use crate::context::{Context, ContextOptions, Excerpt, Window, estimator, fit};
 use crate::event::{Event, Position, Record};
 use crate::message::Provider;
 use crate::projection::{Message, Projection, Summary, Transcript};
@@ -117,7 +117,7 @@ fn whatever_an_outline_answers_is_what_a_full_replay_gives() {
                 messages.extend(build(outline.select(&window.slots()), &records));
                 Ok::<_, NeedsEarlierOps>(Excerpt { window, messages })
             };
-            if let Ok(context) = fit(options, |_| 0, read) {
+            if let Ok(context) = fit(options, estimator(options), read) {
                 assert_eq!(context, Context::of(&transcript, options), "seed {seed}");
                 windows += 1;
             }

@@ -175,6 +175,14 @@ impl Reply {
         self.rounds.iter().all(is_of_it).then_some(original)
     }
 
+    /// Where it began, and the tokens of the request that it answered. `None` if its usage may be the sum of several.
+    pub(crate) fn sole_request(&self) -> Option<(Position, usize)> {
+        let ([round], Some(tokens)) = (&self.rounds[..], self.tokens) else { return None };
+        let has_own_steps = self.content.iter().filter_map(Part::tool).any(|tool| tool.provider_executed());
+        let input = (tokens.input + tokens.cache_read + tokens.cache_write) as usize;
+        (input > 0 && !has_own_steps).then_some((round.position, input))
+    }
+
     /// Each round, with its parts.
     pub(crate) fn rounds(&self) -> impl Iterator<Item = (&Round, &[Part])> {
         let ends = self.rounds.iter().skip(1).map(|round| round.first).chain([self.content.len()]);

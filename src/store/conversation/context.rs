@@ -1,7 +1,7 @@
 //! A provider's history, read through the message index.
 
 use super::handle::Conversation;
-use crate::context::{Context, ContextOptions, Excerpt, Window, estimator, fit};
+use crate::context::{Context, ContextOptions, Excerpt, Weight, Window, estimator, fit};
 use crate::error::Result;
 use crate::event::{Position, Refusal};
 use crate::json::Json;
@@ -27,7 +27,7 @@ impl<M: Mode> Conversation<M> {
     /// ```
     pub fn context(&self, options: impl Into<ContextOptions>) -> M::Answer<Context> {
         let options = options.into();
-        self.context_counted_by(options, estimator(options))
+        self.context_weighed_by(options, estimator(options))
     }
 
     /// Like [`context`](Self::context), with your own tokenizer for [`max_tokens`](ContextOptions::max_tokens).
@@ -36,9 +36,19 @@ impl<M: Mode> Conversation<M> {
     pub fn context_counted_by(
         &self,
         options: impl Into<ContextOptions>,
-        count: impl FnMut(&Json) -> usize + Send + 'static,
+        mut count: impl FnMut(&Json) -> usize + Send + 'static,
     ) -> M::Answer<Context> {
-        let options = options.into();
+        self.context_weighed_by(options.into(), move |json| Weight {
+            tokens: count(json),
+            has_unseen_file: false,
+        })
+    }
+
+    fn context_weighed_by(
+        &self,
+        options: ContextOptions,
+        count: impl FnMut(&Json) -> Weight + Send + 'static,
+    ) -> M::Answer<Context> {
         self.run(move |mut chat| {
             if !options.provider.is_target() {
                 let reason = format!(

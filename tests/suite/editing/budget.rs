@@ -233,6 +233,38 @@ fn the_estimate_prices_a_script_for_the_dearest_tokenizer_that_may_read_it() {
     assert!(estimate(Provider::OpenAi, says("user", &text), Provider::OpenAi) < text.len());
 }
 
+/// The provider here charges 30,000 tokens for the file, which comes in each of the turns in turn.
+#[test]
+fn a_linked_file_weighs_what_the_provider_charged_for_it() {
+    let document = |source| json!({"role": "user", "content": [{"type": "document", "source": source}]});
+    let url = document(json!({"type": "url", "url": "https://example.com/long.pdf"}));
+    let uploaded = document(json!({"type": "file", "file_id": "file_long"}));
+    for (file, with_file) in [(&url, 0), (&uploaded, 0), (&url, 1), (&url, 20), (&uploaded, 38)] {
+        let (_dir, chat) = temporary_chat();
+        let mut charged = 500;
+        for turn in 0..40 {
+            charged += if turn == with_file { 30_000 } else { 20 };
+            let question = if turn == with_file { file } else { &says("user", &format!("Question {turn}")) };
+            let usage =
+                json!({"input_tokens": 7, "cache_read_input_tokens": charged - 7, "output_tokens": 3});
+            let mut reply = message(Provider::Anthropic, &says("assistant", "Yes"));
+            reply.usage = Some(Json::of(&usage).unwrap());
+            let events = [message(Provider::Anthropic, question), reply];
+            chat.append_batch(events.map(|it| Event::new(chat.id(), it).unwrap()), Expect::Any).unwrap();
+        }
+        let within =
+            |provider, budget| chat.context(ContextOptions::new(provider).max_tokens(budget)).unwrap();
+        let tokens = within(Provider::Anthropic, 100_000).tokens.unwrap();
+        assert!((30_000..32_000).contains(&tokens), "{tokens} with the file in turn {with_file}");
+        let sent = value(within(Provider::Anthropic, 8000)).to_string();
+        assert!(!sent.contains("long") && sent.contains("Question 39"), "{with_file}: {sent}");
+        if *file == uploaded {
+            // Another provider gets only a note.
+            assert!(within(Provider::Gemini, 100_000).tokens < Some(2000));
+        }
+    }
+}
+
 fn base64(bytes: &[u8]) -> String {
     base64::Engine::encode(&base64::prelude::BASE64_STANDARD, bytes)
 }
