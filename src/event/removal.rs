@@ -79,6 +79,8 @@ pub(crate) enum MaskKind {
     Text,
     /// A further piece of a secret that was cut into deltas or parts. A delta cannot be empty.
     Rest,
+    /// Whole groups of base64. As many take their place, so that a file keeps its length.
+    Base64,
     /// A number that holds a secret.
     Number,
     /// The same in JSON that lies in this many strings, as a tool's arguments lie in one.
@@ -92,8 +94,8 @@ pub(crate) enum MaskKind {
 impl MaskKind {
     const DEEPEST: u8 = 8;
 
-    /// What it puts in the line; `None` for an ID, where that follows from the ID.
-    pub fn text(self) -> Option<String> {
+    /// What it puts in the place of so many bytes; `None` for an ID, where that follows from the ID.
+    pub fn text(self, len: usize) -> Option<String> {
         let quoted = |depth: u8| {
             let quote = "\\".repeat((1 << depth) - 1) + "\"";
             format!("{quote}{}{quote}", Mask::TEXT)
@@ -101,6 +103,10 @@ impl MaskKind {
         match self {
             Self::Text => Some(Mask::TEXT.into()),
             Self::Rest => Some("*".into()),
+            // Each further group is `***`.
+            Self::Base64 => {
+                Some(Mask::BASE64.to_owned() + &"Kioq".repeat(len.saturating_sub(Mask::BASE64.len()) / 4))
+            }
             Self::Number => Some(quoted(0)),
             Self::InnerNumber { depth } => Some(quoted(depth)),
             Self::Key { tag } => Some(format!("{}~{tag:08x}", Mask::TEXT)),
@@ -113,6 +119,7 @@ impl MaskKind {
         match self {
             Self::Text => "text".into(),
             Self::Rest => "rest".into(),
+            Self::Base64 => "base64".into(),
             Self::Number => "number".into(),
             Self::InnerNumber { depth } => format!("number:{depth}"),
             Self::Key { tag } => format!("key:{tag:08x}"),
@@ -128,9 +135,9 @@ impl MaskKind {
                 .filter(|depth| *depth <= Self::DEEPEST)
                 .map(|depth| Self::InnerNumber { depth }),
             Some(("key", tag)) => u32::from_str_radix(tag, 16).ok().map(|tag| Self::Key { tag }),
-            _ => {
-                [Self::Text, Self::Rest, Self::Number, Self::Id].into_iter().find(|kind| kind.word() == word)
-            }
+            _ => [Self::Text, Self::Rest, Self::Base64, Self::Number, Self::Id]
+                .into_iter()
+                .find(|kind| kind.word() == word),
         }
     }
 }
@@ -143,6 +150,8 @@ impl Read for MaskKind {
 
 impl Mask {
     pub const TEXT: &str = "[redacted]";
+    /// `[redacted]**`
+    pub const BASE64: &str = "W3JlZGFjdGVkXSoq";
 }
 
 impl Redacted {
@@ -224,9 +233,10 @@ impl MaskedLine {
         let mut done = 0;
         for Mask { bytes, kind } in masks {
             masked += members.get(done..bytes.start)?;
-            match kind.text() {
+            let covered = members.get(bytes.clone())?;
+            match kind.text(covered.len()) {
                 Some(text) => masked += &text,
-                None => masked += EventId::unchecked(members.get(bytes.clone())?).given_up().as_str(),
+                None => masked += EventId::unchecked(covered).given_up().as_str(),
             }
             done = bytes.end;
         }

@@ -5,6 +5,7 @@
 //! | A string | `"key sk-123456"` | `"key [redacted]"` |
 //! | A number | `4539148803436467` | `"[redacted]"`, whose quotes are escaped if it lies in a tool's arguments |
 //! | A key | `"card/4539148803436467"` | `"card/[redacted]~5f0c21aa"`, so that it stays apart from other keys |
+//! | Base64 | `"a2V5IHNrLTEyMzQ1Njc4OTAx"` | `"a2V5W3JlZGFjdGVkXSoqKioq"`, which is `key[redacted]*****` |
 //! | A string that was cut short | `"key sk-12345…"` | `"key [redacted]…"` |
 
 use std::ops::Range;
@@ -82,6 +83,8 @@ fn masks_in_string(content: &str, is_key: bool, depth: u8, secrets: &Secrets) ->
         if masks[..inner].get(next).is_none_or(|mask| mask.bytes.start > bytes.start) {
             let kind = if is_key {
                 MaskKind::Key { tag: secrets.tag(&content[bytes.clone()]) }
+            } else if secrets.is_base64(&content[bytes.clone()]) {
+                MaskKind::Base64
             } else {
                 MaskKind::Text
             };

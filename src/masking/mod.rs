@@ -3,12 +3,14 @@
 //! | File | Holds |
 //! |---|---|
 //! | `secrets.rs` | Finding a secret in a string, however it is escaped |
+//! | `encodings.rs` | Its spellings in addresses and in base64 |
 //! | `line.rs` | The masks for one line |
 //! | `passages.rs`, `deltas.rs` | Text that lies in several parts or several lines |
 //! | `structure.rs` | What is not the user's text, and is never masked |
 //! | `stencil.rs`, `versions.rs` | Masking a later version of a masked message, with no secret at hand |
 
 mod deltas;
+mod encodings;
 mod line;
 mod passages;
 mod secrets;

@@ -8,6 +8,7 @@ use std::ops::Range;
 
 use memchr::memmem::Finder;
 
+use super::encodings::{InBase64, in_addresses};
 use crate::event::{Mask, Refusal};
 
 /// Anything shorter is in nearly every event, and masking cannot be undone.
@@ -21,6 +22,7 @@ const SHORTEST_CUT_BYTES: usize = 8;
 
 pub(crate) struct Secrets {
     finders: Vec<Finder<'static>>,
+    in_base64: Vec<InBase64>,
     /// Its key is random and is never stored, so a tag confirms no guess.
     tags: RandomState,
 }
@@ -36,7 +38,9 @@ impl Secrets {
                 return Err(Refusal::invalid(format!("secret {number} {fault}")));
             }
         }
-        Ok(Self::of(secrets))
+        let spellings = Vec::from_iter(secrets.iter().flat_map(|secret| in_addresses(secret)));
+        let in_base64 = secrets.iter().flat_map(|secret| InBase64::spellings(secret)).collect();
+        Ok(Self { in_base64, ..Self::of(&spellings) })
     }
 
     /// Those among some that could have been given as secrets, if any.
@@ -47,7 +51,7 @@ impl Secrets {
 
     fn of(secrets: &[String]) -> Self {
         let finders = secrets.iter().map(|secret| Finder::new(secret).into_owned()).collect();
-        Self { finders, tags: RandomState::new() }
+        Self { finders, in_base64: Vec::new(), tags: RandomState::new() }
     }
 
     /// How many bytes a secret takes at most, unless it is escaped out of all reason.
@@ -57,6 +61,13 @@ impl Secrets {
 
     pub fn are_in(&self, text: &str) -> bool {
         self.finders.iter().any(|finder| finder.find(text.as_bytes()).is_some())
+            || self.in_base64.iter().any(|spelling| spelling.is_in(text.as_bytes()))
+    }
+
+    /// Whether the bytes that [were found](Self::find_in_string) spell a secret in base64.
+    pub fn is_base64(&self, found: &str) -> bool {
+        let unescaped = fully_unescaped(found);
+        self.in_base64.iter().any(|spelling| spelling.is_in(&unescaped))
     }
 
     /// Whether JSON text is worth a closer look.
@@ -98,11 +109,7 @@ impl Secrets {
 
     /// A number that is the same for every spelling of one secret, and that tells nothing about it.
     pub fn tag(&self, spelling: &str) -> u32 {
-        let mut text = spelling.as_bytes().to_vec();
-        while let Some(unescaped) = unescape(&text) {
-            text = unescaped.text;
-        }
-        self.tags.hash_one(text) as u32
+        self.tags.hash_one(fully_unescaped(spelling)) as u32
     }
 
     /// The bytes that spell secrets in the content of a JSON string: in order, apart, and never half an escape.
@@ -127,8 +134,17 @@ impl Secrets {
         for finder in &self.finders {
             found.extend(finder.find_iter(text).map(|start| start..start + finder.needle().len()));
         }
+        found.extend(self.in_base64.iter().flat_map(|spelling| spelling.find_in(text)));
         found
     }
+}
+
+fn fully_unescaped(spelling: &str) -> Vec<u8> {
+    let mut text = spelling.as_bytes().to_vec();
+    while let Some(unescaped) = unescape(&text) {
+        text = unescaped.text;
+    }
+    text
 }
 
 fn fault_of(secret: &str) -> Option<String> {

@@ -46,14 +46,14 @@ fn unmask(masked: &[u8], masks: &[Mask]) -> Option<Vec<u8>> {
     let mut rest = masked;
     for Mask { bytes, kind } in masks {
         let (kept, from_mask) = rest.split_at_checked(bytes.start.checked_sub(earlier.len())?)?;
-        rest = match kind.text() {
-            Some(text) => from_mask.strip_prefix(text.as_bytes())?,
-            None => &from_mask[memchr::memchr(b'"', from_mask)?..],
-        };
         earlier.extend(kept);
         if bytes.len() > LONGEST_HOLE_BYTES || earlier.len() > masked.len() + 16 * LONGEST_HOLE_BYTES {
             return None;
         }
+        rest = match kind.text(bytes.len()) {
+            Some(text) => from_mask.strip_prefix(text.as_bytes())?,
+            None => &from_mask[memchr::memchr(b'"', from_mask)?..],
+        };
         earlier.resize(bytes.end, if *kind == MaskKind::Id { b'0' } else { HOLE });
     }
     earlier.extend(rest);

@@ -8,10 +8,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use bincode::{Decode, Encode};
 use xxhash_rust::xxh3::xxh3_64;
 
+use super::encodings::are_groups;
 use super::line::{masks_in, without_overlaps};
 use super::secrets::Secrets;
 use super::stencil::{Stencil, Text, unspell};
-use crate::event::{Body, Event, MaskedLine, Position, Refusal};
+use crate::event::{Body, Event, Mask, MaskKind, MaskedLine, Position, Refusal};
 use crate::json::Doc;
 
 /// Where a conversation has masked lines, and the records that say how they were masked.
@@ -83,6 +84,14 @@ pub(crate) fn carry_over(
     let Some(secrets) = Secrets::of_found(found.into_iter().filter_map(unspell)) else { return Ok(None) };
     let mut masks = without_overlaps(masks_in(event, &secrets));
     masks.retain(|mask| values.iter().flatten().any(|value| value.range().contains(&mask.bytes.start)));
+    // A stencil does not tell what its holes were, and a file must stay base64.
+    if masked.iter().any(|line| line.contains(Mask::BASE64)) {
+        for mask in masks.iter_mut().filter(|mask| mask.kind == MaskKind::Text) {
+            if unspell(&line[mask.bytes.clone()]).is_some_and(|covered| are_groups(&covered)) {
+                mask.kind = MaskKind::Base64;
+            }
+        }
+    }
     match MaskedLine::masked_members(line, &masks) {
         Some(members) if !masks.is_empty() => Event::from_json(&format!("{members}}}")).map(Some),
         _ => Ok(None),

@@ -52,6 +52,49 @@ fn a_secret_is_found_across_parts_and_across_messages_that_a_context_joins() {
 }
 
 #[test]
+fn a_secret_is_found_in_an_address() {
+    let spellings = ["wJa%2Fl%2Br%20%C3%A9(", "wJa/l%2Br%20%C3%A9%28", "wJa%2fl%2br+%c3%a9%28"];
+    let user =
+        |key| message("openai", json!({"role": "user", "content": format!("/login?key={key}&next=1")}));
+    let (_dir, store) = store_with(&spellings.map(user));
+    redact(&store, &["wJa/l+r é("]).unwrap();
+    assert_eq!(lines(&store, "c").concat().matches("/login?key=[redacted]&next=1").count(), 3);
+}
+
+#[test]
+fn a_secret_is_masked_in_a_file_which_stays_base64_even_if_it_is_sent_again() {
+    use base64::prelude::{BASE64_STANDARD, BASE64_URL_SAFE, Engine};
+    // Its signs give the characters in which the alphabets differ.
+    let secret = "sk-???>>>7hQ2xVn9Zr4T";
+    let texts = ["", "a", "ab", "USER=ann\nKEY = "]
+        .into_iter()
+        .flat_map(|before| ["", "\n", "\n\n", "  \nPORT=80"].map(|after| format!("{before}{secret}{after}")));
+    for (text, alphabet) in texts.flat_map(|text| [(text.clone(), BASE64_STANDARD), (text, BASE64_URL_SAFE)])
+    {
+        let url = format!("data:text/plain;base64,{}", alphabet.encode(&text));
+        let part = json!({"type": "file", "mediaType": "text/plain", "url": url});
+        let upload = json!({"id": "m", "role": "user", "parts": [part]});
+        let (_dir, store) = store_with(&[message("ai-sdk", upload.clone())]);
+        assert_eq!(redact(&store, &[secret]).unwrap(), 1, "{text}");
+        let chat = store.conversation("c").unwrap();
+        let again = chat.record(ProviderMessage::new(Provider::AiSdk, Json::of(&upload).unwrap())).unwrap();
+
+        for position in [1, again.position.get()] {
+            let line: Value = chat.event_at(position).unwrap().unwrap().event.as_json().parse().unwrap();
+            let masked = line["event"]["message"]["parts"][0]["url"].as_str().unwrap();
+            assert_eq!(masked.len(), url.len());
+            let file =
+                String::from_utf8(alphabet.decode(masked.split_once(',').unwrap().1).unwrap()).unwrap();
+            let (before, after) = file.split_once("[redacted]").unwrap();
+            let after = after.trim_start_matches('*');
+            let (whole_before, whole_after) = text.split_once(secret).unwrap();
+            assert!(whole_before.starts_with(before) && whole_before.len() - before.len() < 3, "{file}");
+            assert!(whole_after.ends_with(after) && whole_after.len() - after.len() < 3, "{file}");
+        }
+    }
+}
+
+#[test]
 fn masked_keys_stay_apart_and_go_on_matching_themselves() {
     let cards = ["4000123412341234", "5100123412341234", "6011123412341234", "3700123412341234"];
     let set = |card: &str, value| ("state", json!({"set": {format!("card/{card}"): value}}));

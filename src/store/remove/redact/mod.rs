@@ -107,9 +107,9 @@ impl Store {
     /// file of the store holds them.
     ///
     /// No head changes, and any event with a masked line's ID is a duplicate. A later version of a masked message is
-    /// stored masked. Each
-    /// conversation that showed a secret gets [`Redacted`] events. A redaction that a crash cut short is finished when
-    /// the store is next opened. Backups are not touched, nor are other encodings of a secret, such as base64.
+    /// stored masked. Each conversation that showed a secret gets [`Redacted`] events. A redaction that a crash cut short
+    /// is finished when the store is next opened. Backups are not touched. Of a secret's other encodings, it finds
+    /// percent-encoding, and base64 from 12 bytes on.
     ///
     /// ```
     /// use chatledger::{Redact, Store};
