@@ -41,6 +41,8 @@ pub struct Event {
     line: String,
     /// Whether its line comes from a store, and so is to be stored again as it is.
     is_restored: bool,
+    /// The line says so too, but a commit asks when that has left the processor's cache.
+    is_redacted: bool,
 }
 
 /// Two events are equal if they say the same in the same words. A salt says nothing.
@@ -140,7 +142,7 @@ impl Event {
 
     /// Whether a secret was masked in it. Its line then carries the digest of the original, for the chain.
     pub fn is_redacted(&self) -> bool {
-        Head::split_redacted(&self.line).is_some()
+        self.is_redacted
     }
 
     /// The same event with other names for its conversation and, if it is a fork, its parent. They must be valid IDs.
@@ -177,8 +179,8 @@ impl Event {
 
     /// Whether its line has enough random bits that its digest confirms no guess, once those are gone.
     pub(crate) fn is_salted(&self) -> bool {
-        Salt::strip(&self.line).is_some()
-            || is_delta(&self.body) && self.id.looks_random() && !self.is_redacted()
+        is_delta(&self.body) && self.id.looks_random() && !self.is_redacted
+            || Salt::strip(&self.line).is_some()
     }
 
     pub(crate) fn needs_salt(&self) -> bool {
@@ -219,6 +221,7 @@ impl Event {
             body: Content::new(run, MessageId::parse(message)?, sequence, fact).into(),
             line: line.to_owned(),
             is_restored: false,
+            is_redacted: false,
         })
     }
 
@@ -237,6 +240,7 @@ impl Event {
             content.fact = delta.fact;
             content.redaction = Redaction::NotRequired;
             line.clone_into(&mut self.line);
+            self.is_redacted = false;
         } else {
             *self = Self::from_stored(conversation, line);
         }
@@ -248,7 +252,7 @@ impl Event {
             Some(id) => Refusal::from(invalid).of_event(&id),
             None => invalid.into(),
         })?;
-        Ok(Self { line, ..event })
+        Ok(event.with_line(line))
     }
 
     /// Like [`Event::from_node`], under the rules of [`Event::restore`].
@@ -271,21 +275,31 @@ impl Event {
         };
         let wrapper = doc.root();
         if let Ok(event) = Self::read(wrapper, None) {
-            return Self { line: line.to_owned(), is_restored: true, ..event };
+            return event.with_line(line.to_owned()).restored();
         }
         let conversation = wrapper.field("conversationId").unwrap_or_else(|_| conversation.clone());
         Self::unknown(conversation, id_of(wrapper).unwrap_or_else(|| EventId::unchecked("")), line)
     }
 
     fn unknown(conversation: ConversationId, id: EventId, line: &str) -> Self {
+        let parts = Parts { id, occurred_at: None, body: Body::Unknown };
+        Self::without_line(conversation, parts).with_line(line.to_owned()).restored()
+    }
+
+    fn without_line(conversation: ConversationId, Parts { id, occurred_at, body }: Parts) -> Self {
         Self {
             conversation,
             id,
-            occurred_at: None,
-            body: Body::Unknown,
-            line: line.to_owned(),
-            is_restored: true,
+            occurred_at,
+            body,
+            line: String::new(),
+            is_restored: false,
+            is_redacted: false,
         }
+    }
+
+    fn with_line(self, line: String) -> Self {
+        Self { is_redacted: Head::split_redacted(&line).is_some(), line, ..self }
     }
 
     /// The event, but for its line, which goes to `line`.
@@ -293,7 +307,7 @@ impl Event {
         Facts::read(wrapper, line, |wrapper| {
             let family = wrapper.take("kind")?;
             let conversation = wrapper.take("conversationId")?;
-            let Parts { id, occurred_at, body } = match family {
+            let parts = match family {
                 Family::Content => interaction(wrapper, Content::read),
                 Family::AgentRun => interaction(wrapper, AgentRun::read),
                 Family::ToolExecution => interaction(wrapper, ToolExecution::read),
@@ -323,7 +337,7 @@ impl Event {
                 wrapper.maybe::<BroughtSalt>("salt")?;
             }
             wrapper.refuse_others()?;
-            Ok(Self { conversation, id, occurred_at, body, line: String::new(), is_restored: false })
+            Ok(Self::without_line(conversation, parts))
         })
     }
 

@@ -202,7 +202,8 @@ impl<'a> StagedAppend<'a> {
             None => submission.line(self.index.rules(), end)?,
         };
         // The salt does not count, so that a store takes what it has exported.
-        if Head::members_of(line.event.as_json()).len() >= self.max_event_bytes {
+        let json = line.event.as_json();
+        if json.len() > self.max_event_bytes && Head::members_of(json).len() >= self.max_event_bytes {
             return Err(Refusal::too_large("event", self.max_event_bytes));
         }
         // The rules and IDs start anew behind a deletion, which takes a new index.
