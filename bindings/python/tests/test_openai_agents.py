@@ -23,6 +23,7 @@ from agents.extensions.handoff_filters import remove_all_tools
 from agents.memory import SessionSettings
 from agents.testing import ModelStep, ScriptedModel, assistant_message, function_call
 from chatledger.openai_agents import Session
+from chatledger.openai_agents._history import Reply
 from helpers import die, kill_when, run_until_killed, story
 from openai.types.responses import ResponseTextDeltaEvent
 
@@ -119,6 +120,20 @@ async def test_items_are_limited_popped_and_cleared(store, chat):
     assert store.export() == []
     await session.add_items(items[:1])
     assert await session.get_items() == items[:1]
+
+
+async def test_a_save_sees_what_another_process_did_since_the_last(store, chat):
+    session, other = Session(chat.id, store), Session(chat.id, store)
+    call = {"type": "function_call", "call_id": "c1", "name": "look", "arguments": "{}"}
+    output = {"type": "function_call_output", "call_id": "c1", "output": "found"}
+    questions = [{"role": "user", "content": text} for text in ("One", "Two")]
+    for question in questions:
+        await session.add_items([question])
+    other._history.note_reply(Reply([call], {}, []), may_be_blocked=False)
+    other._history.start_tool("c1", "function_call")
+
+    await session.add_items([call, output])
+    assert await session.get_items() == [*questions, call, output]
 
 
 async def test_any_string_names_a_session(store):

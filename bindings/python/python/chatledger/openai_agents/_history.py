@@ -83,6 +83,8 @@ class History:
         self._unstored: Reply | None = None
         self._uncounted: list[Reply] = []
         self._drafts: list[Draft] = []
+        # Where the last save left the conversation with no early items. The next expects it there, and reads nothing.
+        self._saved_at: int | None = None
         # How many the hooks have heard of.
         self.ended_replies = 0
 
@@ -128,6 +130,7 @@ class History:
 
     def new_draft(self) -> Draft:
         """For the reply that is streaming. It does not block."""
+        self._saved_at = None
         self._drafts.append(draft := Draft(self._chat, "openai-agents"))
         return draft
 
@@ -161,15 +164,8 @@ class History:
             self._unstored, self._uncounted = None, []
 
     def _save(self, items: list[Object], batch: Batch) -> None:
-        if not (self._uncounted or _items.unanswered(items) or self._chat._read_list("state", key=_EARLY)):
-            # The hooks have stored nothing and no call waits, so nothing depends on what else is stored.
-            for item in items:
-                batch.message(_FORMAT, item)
-            batch.commit()
-            return
-
-        position = self._chat.position()
-        early, _ = self._state()
+        saved_at, self._saved_at = self._saved_at, None
+        position, early = (self._chat.position(), self._state()[0]) if saved_at is None else (saved_at, _Early())
         has_early = early != _Early()
         new_items = self._settle(early, items, batch) if has_early else items
 
@@ -186,7 +182,10 @@ class History:
             kept = {call.id for call in self._chat.open_calls() if call.approval} - _items.call_ids(new_items)
             for call_id in calls.keys() - kept:
                 batch.add("call", {"callId": call_id, "type": "approval-requested"})
-        batch.commit(expect=position if has_early or uncounted else None)
+        rests_on_position = has_early or uncounted or saved_at is not None
+        receipts = batch.commit(expect=position if rests_on_position else None)
+        if not has_early and receipts[0]["position"] == position + 1:
+            self._saved_at = receipts[-1]["position"]
 
     def _settle(self, early: _Early, items: list[Object], batch: Batch) -> list[Object]:
         """Decides on the early items as the table above says, and gives those of the SDK's that are still to store."""
@@ -253,7 +252,7 @@ class History:
     def note_reply(self, reply: Reply, *, may_be_blocked: bool) -> None:
         with self._lock:
             self.ended_replies += 1
-            self._unstored = reply
+            self._unstored, self._saved_at = reply, None
             if reply.facts and may_be_blocked:
                 # The SDK may never save again, and the request was paid for all the same.
                 retrying_conflicts(lambda: self._count(reply.facts))
