@@ -10,6 +10,7 @@ mod damaged;
 mod directory;
 pub(crate) mod feed;
 mod listing;
+mod memo;
 mod pass;
 mod projections;
 mod purge;

@@ -149,9 +149,6 @@ def savers(directory: Path) -> None:
                 with turns.timed(name):
                     graph.invoke({"messages": [HumanMessage(question)]}, CONFIG)
     turns.report(2)
-    our_size = megabytes(directory / "chatledger")
-    their_size = megabytes(directory / "sqlite")
-    report("`SqliteSaver`: disk, MB", our_size, their_size, 100)
 
     # The handles are new each time, and the system's page cache is warm.
     first_read = Race("`SqliteSaver`: the first `get_state` after opening")
@@ -165,6 +162,8 @@ def savers(directory: Path) -> None:
             assert len(state.values["messages"]) == 2 * len(replies)
     first_read.report(1)
     with_opening.report(1)
+    # This comes last, since a read may write a view.
+    report("`SqliteSaver`: disk, MB", megabytes(directory / "chatledger"), megabytes(directory / "sqlite"), 100)
 
 
 def tokens(directory: Path) -> None:

@@ -3,6 +3,8 @@
 //! Requests come as JSON in `bytes`, and answers go as JSON in `str`. Whatever may wait does so without the GIL, and
 //! no Rust thread ever calls Python. All else is in `python/chatledger/`, which also has this module's types.
 
+mod same;
+
 use std::ffi::OsString;
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -10,6 +12,7 @@ use std::time::Duration;
 
 use chatledger::api::{self, ApiError, ErrorKind, handles};
 use pyo3::prelude::*;
+use pyo3::types::PyBytes;
 
 /// A server that never reads its warnings must not fill up with them.
 const MOST_UNREAD_WARNINGS: usize = 1000;
@@ -138,6 +141,15 @@ impl Store {
 
     fn replay(&self, py: Python<'_>, request: &[u8]) -> Outcome<Replay> {
         Ok(Replay(Mutex::new(self.detached(py, request, handles::Replay::new)?)))
+    }
+
+    fn read_memo<'py>(&self, py: Python<'py>, request: &[u8]) -> Outcome<Option<(u64, Bound<'py, PyBytes>)>> {
+        let memo = self.detached(py, request, |store, request| handles::Memo::new(store, request)?.read())?;
+        Ok(memo.map(|(position, bytes)| (position, PyBytes::new(py, &bytes))))
+    }
+
+    fn write_memo(&self, py: Python<'_>, request: &[u8], bytes: &[u8]) -> Outcome<()> {
+        self.detached(py, request, |store, request| handles::Memo::new(store, request)?.write(bytes.to_vec()))
     }
 
     fn follow(&self, py: Python<'_>, request: &[u8]) -> Outcome<Follower> {
@@ -304,6 +316,7 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<Wait>()?;
     module.add_class::<Run>()?;
     module.add_class::<Recorder>()?;
+    module.add_function(wrap_pyfunction!(same::is_same, module)?)?;
     module.add_function(wrap_pyfunction!(verify_proof, module)?)?;
     module.add_function(wrap_pyfunction!(is_connection_string, module)?)
 }

@@ -32,8 +32,8 @@ def python(code, *args, **options):
     return subprocess.Popen(command, cwd=TESTS, text=True, stdout=subprocess.PIPE, **options)
 
 
-def run_until_killed(code, *args):
-    with python(code, *args) as child:
+def run_until_killed(code, *args, **options):
+    with python(code, *args, **options) as child:
         child.communicate(timeout=300)
     assert child.returncode == -signal.SIGKILL
 

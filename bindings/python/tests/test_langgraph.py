@@ -1,12 +1,18 @@
 import operator
 import random
+import shutil
 import sqlite3
+import time
+from concurrent.futures import ThreadPoolExecutor
 from datetime import date, datetime
 from functools import reduce
+from types import NoneType
 from typing import Annotated, TypedDict
+from unittest import mock
 
 import chatledger
 import pytest
+from chatledger._history import Batch
 from chatledger.langgraph import Saver, answer_lost_calls
 from chatledger.langgraph._values import Encoder
 from helpers import TESTS, die, files_holding, python, run_until_killed, story, traffic
@@ -441,6 +447,18 @@ def test_a_change_in_place_is_saved_with_its_checkpoint_and_reaches_no_other(sto
         assert (read(reader, second), read(reader, CONFIG)) == ([make()], [changed])
 
 
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [(1, True), (1, 1.0), (0.0, -0.0), ({1: 2}, {True: 2}), ({"a": 1, "b": 2}, {"b": 2, "a": 1}), ({1}, {True})],
+)
+def test_a_change_to_an_equal_value_is_saved(store, before, after):
+    saver, message = Saver(store), ToolMessage("", tool_call_id="c", id="m", artifact=[before])
+    config = put(saver, CONFIG, messages=[message])
+    message.artifact[0] = after
+    put(saver, config, messages=[message])
+    assert repr(Saver(store).get(CONFIG)["channel_values"]["messages"][0].artifact) == repr([after])
+
+
 def test_a_change_that_the_next_node_makes_during_a_save_is_in_the_next_save(store, monkeypatch):
     saver, message, add = Saver(store), HumanMessage("before", id="a"), Encoder._add
     with monkeypatch.context() as patched:
@@ -462,6 +480,70 @@ def test_a_turn_costs_the_store_the_same_however_long_the_thread_is(store, state
             say(graph, "measured")
         costs.append(sum(sizes))
     assert costs[1] < 1.2 * costs[0]
+
+
+def long_thread(store, word):
+    """One that has a memo."""
+    graph = replying(Saver(store), lambda state: {"messages": [spend()]})
+    graph.invoke({"messages": [f"{word} {number} " * 9 for number in range(100)]}, CONFIG)
+    graph.get_state(CONFIG)
+
+
+def test_a_new_saver_reads_only_what_the_memo_lacks(store, place):
+    long_thread(store, "question")
+    messages = say(agent(Saver(store)), "more")["messages"]
+    with traffic() as sizes:
+        assert agent(Saver(store)).get_state(CONFIG).values["messages"] == messages
+    assert sum(sizes) < 3000
+    shutil.rmtree(place / "views")
+    assert agent(Saver(store)).get_state(CONFIG).values["messages"] == messages
+
+
+@pytest.mark.parametrize("way", ["redact", "delete", "erase"])
+def test_the_memo_goes_with_what_is_removed(store, chat, place, way):
+    long_thread(store, "sk-7hQ2xVn9")
+    assert files_holding(place / "views", "sk-7hQ2xVn9")
+    if way == "redact":
+        store.redact("sk-7hQ2xVn9")
+    else:
+        getattr(store, way)(ids=[chat.id])
+    if way == "delete":
+        long_thread(store, "new")
+    if way != "erase":
+        assert contents(agent(Saver(store)))[0].startswith("new" if way == "delete" else "[redacted]")
+    assert files_holding(place / "views", "sk-7hQ2xVn9") == []
+
+
+def test_the_memo_is_not_used_for_numbers_that_pruning_has_given_to_other_messages(store):
+    def notes(word):
+        return [HumanMessage(word, id=f"{word}-{number}") for number in range(20)]
+
+    saver = Saver(store)
+    config = put(saver, CONFIG, notes=notes("old"))
+    saver.get(CONFIG)
+    config = put(saver, config, notes=[])
+    saver.prune(["support-42"])
+    put(saver, config, notes=notes("new"))
+    assert Saver(store).get(CONFIG)["channel_values"]["notes"] == notes("new")
+
+
+@pytest.mark.parametrize("odd_one", ["fine", object()])
+def test_writes_that_wait_share_a_commit_and_fail_alone(store, chat, odd_one):
+    saver = Saver(store)
+    config, thread = put(saver, CONFIG), saver._recent.get(chat.id)
+    values = {"a": "one", "b": odd_one, "c": "three"}
+    counting = mock.patch.object(Batch, "commit", autospec=True, side_effect=Batch.commit)
+    with counting as commit, ThreadPoolExecutor(3) as pool:
+        with thread.lock:
+            saves = [pool.submit(saver.put_writes, config, [("x", value)], task) for task, value in values.items()]
+            while len(thread._waiting) < 3:
+                time.sleep(0.001)
+        errors = [type(save.exception()) for save in saves]
+    stored = {task: value for task, _, value in Saver(store).get_tuple(config).pending_writes}
+    if odd_one == "fine":
+        assert (stored, commit.call_count) == (values, 1)
+    else:
+        assert (stored, errors) == ({"a": "one", "c": "three"}, [NoneType, TypeError, NoneType])
 
 
 def test_a_thread_that_release_0_2_0_stored_opens_whole_and_goes_on(store):

@@ -4,6 +4,7 @@
 mod feed;
 mod follower;
 mod keeper;
+mod memo;
 mod open;
 #[cfg(feature = "tokio")]
 mod queue;
@@ -21,6 +22,7 @@ mod turn;
 pub use self::feed::{ChangeLine, Feed, ReadChanges};
 pub use self::follower::Follower;
 pub use self::keeper::Keeper;
+pub use self::memo::Memo;
 pub use self::open::open;
 #[cfg(feature = "tokio")]
 pub use self::queue::{queue, queue_events};

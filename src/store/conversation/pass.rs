@@ -16,6 +16,16 @@ impl Conversation {
         pass.save(&self.engine()?.views, state).map_err(self.own_error())
     }
 
+    pub(crate) fn memo(&self, version: u32) -> Result<Option<(Position, Vec<u8>)>> {
+        let Extent { mut history, last } = self.history()?;
+        self.engine()?.views.memo(&mut history, version, last).map_err(self.own_error())
+    }
+
+    pub(crate) fn keep_memo(&self, version: u32, bytes: Vec<u8>) -> Result<()> {
+        let Extent { mut history, last } = self.history()?;
+        self.engine()?.views.keep_memo(&mut history, version, last, bytes).map_err(self.own_error())
+    }
+
     pub(crate) fn pass_of_projection(&self, name: &str, version: u32) -> Result<Pass> {
         let Extent { history, last } = self.history()?;
         // As in `project`.

@@ -76,28 +76,24 @@ def restore(kind: type[BaseMessage], fields: Object) -> BaseMessage:
     return message
 
 
-class Template:
-    """Makes copies of a stored message, which share nothing that can be changed."""
+# A stored message, of which copies can be made: its class, its texts, and its other fields if it has any. Those are
+# bytes of `marshal`, which is Python's quickest deep copy.
+Template = tuple[str, Object, bytes | None]
 
-    __slots__ = ("_kind", "_nested", "_texts")
 
-    def __init__(self, kind: type[BaseMessage], texts: dict[str, str], nested: bytes | None) -> None:
-        self._kind = kind
-        self._texts = texts
-        # The other fields. `marshal` is Python's quickest deep copy, and these bytes never leave the process.
-        self._nested = nested
+def template_of(name: str, stored: Object, decode: Callable[[Any], Any]) -> Template | None:
+    """None if the message holds more than JSON can, such as an object that only a serializer can make."""
+    texts: Object = {}
+    nested: Object = {}
+    for key, node in stored.items():
+        value = node if type(node) is str else decode(node)
+        (texts if type(value) is str else nested)[key] = value
+    if not nested:
+        return name, texts, None
+    return (name, texts, marshal.dumps(nested)) if _json.is_plain(nested) else None
 
-    @classmethod
-    def of(cls, name: str, stored: Object, decode: Callable[[Any], Any]) -> "Template | None":
-        """None if the message holds more than JSON can, such as an object that only a serializer can make."""
-        texts: Object = {}
-        nested: Object = {}
-        for key, node in stored.items():
-            value = node if type(node) is str else decode(node)
-            (texts if type(value) is str else nested)[key] = value
-        if not nested:
-            return cls(CLASSES[name], texts, None)
-        return cls(CLASSES[name], texts, marshal.dumps(nested)) if _json.is_plain(nested) else None
 
-    def copy(self) -> BaseMessage:
-        return restore(self._kind, self._texts if self._nested is None else self._texts | marshal.loads(self._nested))
+def copy_of(template: Template) -> BaseMessage:
+    """It shares nothing that can be changed."""
+    name, texts, nested = template
+    return restore(CLASSES[name], texts if nested is None else texts | marshal.loads(nested))

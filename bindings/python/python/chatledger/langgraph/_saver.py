@@ -1,18 +1,9 @@
-"""Threads as conversations, and checkpoints as their state.
-
-This process remembers each thread as it was at one position. A read uses that only if the conversation is still there,
-and a write is stored only then. Otherwise somebody has written, deleted or redacted it, and all is read anew.
-"""
+"""Threads as conversations, and checkpoints as their state."""
 
 import builtins
-import contextlib
 import functools
-import os
 import random
-import threading
-from collections import OrderedDict
-from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import AsyncIterator, Iterable, Iterator, Sequence
 from datetime import datetime
 from typing import Any
 
@@ -37,54 +28,15 @@ from .._store import Store
 from .._threads import off_loop
 from .._types import Object
 from ._callback import Callback
+from ._memo import keep_templates, recall_templates
 from ._mirror import CHANNEL, SHOWN, follow, note_interrupt, ranges_in, with_edits
+from ._recent import Build, RecentThreads
 from ._records import CHECKPOINTS, Address, latest_first, load, needed_by, remove_checkpoints, remove_unused
 from ._step import Step, list_in
 from ._transcript import as_shown
 from ._values import Decoder, Encoder, Memory, is_transparent, numbers_in, ranges_of
 
 _INTERRUPT = "__interrupt__"
-
-# A thread that was forgotten costs one more read of its messages.
-_REMEMBERED_THREADS = 128
-
-
-@dataclass
-class _Thread:
-    lock: threading.Lock = field(default_factory=threading.Lock)
-    memory: Memory | None = None
-
-    @contextlib.contextmanager
-    def remembering(self, chat: Conversation) -> Iterator[Memory]:
-        """What is known of the thread as it is now. Hold the lock."""
-        # A write adds to it what is not stored yet, so any failure must leave it forgotten.
-        known, self.memory = self.memory, None
-        position = chat.position()
-        memory = known if known and _still_holds(known, chat, position) else Memory(position)
-        memory.position = position
-        yield memory
-        self.memory = memory
-
-
-class _RecentThreads:
-    def __init__(self) -> None:
-        self._reset()
-
-    def _reset(self) -> None:
-        self._process = os.getpid()
-        self._lock = threading.Lock()
-        self._threads: OrderedDict[str, _Thread] = OrderedDict()
-
-    def get(self, name: str) -> _Thread:
-        # A child of fork() may have inherited locks that nobody will release.
-        if self._process != os.getpid():
-            self._reset()
-        with self._lock:
-            thread = self._threads.pop(name, None) or _Thread()
-            self._threads[name] = thread
-            if len(self._threads) > _REMEMBERED_THREADS:
-                self._threads.popitem(last=False)
-            return thread
 
 
 class Saver(BaseCheckpointSaver[Any]):
@@ -100,7 +52,7 @@ class Saver(BaseCheckpointSaver[Any]):
     def __init__(self, store: Store | AsyncStore, *, serde: SerializerProtocol | None = None) -> None:
         super().__init__(serde=serde)
         self._store = blocking(store)
-        self._recent = _RecentThreads()
+        self._recent = RecentThreads()
         self.callback = Callback(self.conversation if is_transparent(self.serde) else lambda thread_id: None)
 
     def conversation(self, thread_id: Any) -> Conversation:
@@ -127,7 +79,9 @@ class Saver(BaseCheckpointSaver[Any]):
             return None if record is None else load(chat, decoder, address, record)
 
         memory.checkpoint = latest.key, record
+        recall_templates(chat, memory)
         found = load(chat, decoder, latest, record)
+        keep_templates(chat, memory)
         # The edits that were made to the transcript since then must reach the model.
         ranges = None if address.namespace or memory.is_in_step else ranges_in(list_in(record))
         if ranges is not None and (edited := with_edits(chat, decoder, ranges)) is not None:
@@ -173,17 +127,18 @@ class Saver(BaseCheckpointSaver[Any]):
     def _write(
         self,
         thread_id: Any,
-        build: Callable[[Conversation, Encoder, Batch], Object],
+        build: Build,
         time: datetime | None = None,
         *,
         ends_drafts: bool = False,
+        only_key: str | None = None,
     ) -> None:
         """Stores the state entries that `build` gives, with what it has added to the encoder and to the batch."""
         chat = self.conversation(thread_id)
         thread = self._recent.get(chat.id)
         drafts = self.callback.take_ended(chat) if ends_drafts else []
 
-        def attempt() -> None:
+        def attempt(builds: Sequence[Build]) -> None:
             with thread.remembering(chat) as memory:
                 encoder = Encoder(chat, self.serde, memory)
                 batch = Batch(chat, time)
@@ -191,15 +146,20 @@ class Saver(BaseCheckpointSaver[Any]):
                     batch.label(_labels(chat, thread_id))
                 for draft in drafts:
                     draft.give_way(batch)
-                entries = build(chat, encoder, batch)
+                entries: Object = {}
+                for each in builds:
+                    entries |= each(chat, encoder, batch)
                 # An event each, so that reading a checkpoint or a text does not read the others.
                 for key, value in (encoder.entries | entries).items():
                     batch.set_state({key: value})
                 if receipts := batch.commit(expect=memory.position):
                     memory.position = receipts[-1]["position"]
 
-        with thread.lock, saving(chat):
-            retrying_conflicts(attempt)
+        def store(builds: Sequence[Build]) -> None:
+            with saving(chat):
+                retrying_conflicts(lambda: attempt(builds))
+
+        thread.write(build, store, only_key)
 
     def put(
         self,
@@ -307,7 +267,7 @@ class Saver(BaseCheckpointSaver[Any]):
 
         # No checkpoint follows an interrupt or an error.
         is_stop = any(channel in WRITES_IDX_MAP for channel, _ in writes)
-        self._write(address.thread_id, build, time, ends_drafts=is_stop)
+        self._write(address.thread_id, build, time, ends_drafts=is_stop, only_key=None if is_stop or time else key)
 
     # Copying
 
@@ -484,12 +444,6 @@ class Saver(BaseCheckpointSaver[Any]):
     async def aprune(self, thread_ids: Sequence[str], *, strategy: str = "keep_latest") -> None:
         """See `prune`."""
         await off_loop(lambda: self.prune(thread_ids, strategy=strategy), lengthy=True)
-
-
-def _still_holds(memory: Memory, chat: Conversation, position: int) -> bool:
-    """Whether nothing has come since but streamed text."""
-    news = chat.at(position).records(after=memory.position) if position > memory.position else ()
-    return position >= memory.position and all(record["event"]["kind"] in ("agent-run", "content") for record in news)
 
 
 def _labels(chat: Conversation, thread_id: Any) -> dict[str, str | None]:

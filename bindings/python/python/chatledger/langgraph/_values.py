@@ -42,8 +42,9 @@ from langgraph.types import Send
 from .. import _json
 from .._conversation import Conversation
 from .._errors import NotFound
+from .._native import is_same
 from .._types import Object
-from ._messages import CLASSES, Template, are_messages, fields_of, is_message, restore
+from ._messages import CLASSES, Template, are_messages, copy_of, fields_of, is_message, restore, template_of
 from ._packed import Extension, pack, unpack
 
 Ranges = list[list[int]]
@@ -92,6 +93,12 @@ def _key(pool: str, number: int) -> str:
     return f"{pool}{number:09}"
 
 
+def stored_at(chat: Conversation, name: str, number: int) -> int | None:
+    """The position at which an element of a list was stored, unless it is gone."""
+    entries = chat._read_list("state", key=_key(_list_pool(name), number))
+    return entries[0]["position"] if entries else None
+
+
 _message_contents = operator.attrgetter("__class__", "__dict__", "__pydantic_extra__")
 
 
@@ -128,7 +135,7 @@ class _LastList:
     def begins(self, elements: list[Any]) -> bool:
         """Whether it is a list of messages, and the elements begin with those unchanged."""
         try:
-            return _is_same(self.contents, list(map(_message_contents, elements[: len(self.contents)])))
+            return is_same(self.contents, list(map(_message_contents, elements[: len(self.contents)])))
         except AttributeError:
             return False
 
@@ -160,6 +167,16 @@ class Memory:
     lists: dict[str, dict[str | int, _Pooled]] = field(default_factory=dict)
     last_lists: dict[str, _LastList] = field(default_factory=dict)
     templates: dict[str, dict[int, Template]] = field(default_factory=dict)
+    # How many templates were made since the memo was written.
+    unkept_templates: int = 0
+
+    def share_texts(self, name: str, template: Template) -> None:
+        """Gives a template the very texts that its copies will be compared with, which is then done by identity."""
+        _, texts, _ = template
+        known = self.lists.get(name, {}).get(texts.get("id", ""))
+        if known is not None and type(known.contents) is tuple:
+            _, fields, _ = known.contents
+            texts.update({key: fields[key] for key, text in texts.items() if is_same(text, fields.get(key))})
 
     def drop_spare_templates(self, nodes: Iterable[Any]) -> None:
         """Keeps a thread that is trimmed from gathering all its messages here. `nodes` are its channels' values."""
@@ -181,7 +198,7 @@ class Decoder:
     ) -> None:
         self._chat = chat
         self._serde = serde
-        self._templates = {} if memory is None else memory.templates
+        self._memory = memory or Memory(0)
         self._unstored = {} if unstored is None else unstored
         # The entries of the pool of values that it has needed so far.
         self.values_read: dict[int, Any] = {}
@@ -240,14 +257,16 @@ class Decoder:
             return text
 
     def _list(self, name: str, numbers: list[int]) -> list[Any]:
-        templates = self._templates.setdefault(name, {})
+        templates = self._memory.templates.setdefault(name, {})
         missing = [number for number in numbers if number not in templates]
         entries = self._read(_list_pool(name), missing)
         for number in missing:
             body = tagged(entries[number], "$message")
-            if body and (template := Template.of(body[0], body[1], self.decode)):
+            if body and (template := template_of(body[0], body[1], self.decode)):
+                self._memory.share_texts(name, template)
                 templates[number] = template
-        return [templates[it].copy() if it in templates else self.decode(entries[it]) for it in numbers]
+                self._memory.unkept_templates += 1
+        return [copy_of(templates[it]) if it in templates else self.decode(entries[it]) for it in numbers]
 
     def _read(self, pool: str, numbers: list[int]) -> dict[int, Any]:
         """The entries of a pool that it has read, which now include these."""
@@ -386,7 +405,7 @@ class Encoder:
             last = self.memory.last_lists[name] = _LastList()
         for index, element in enumerate(elements[len(last.slots) :], len(last.slots)):
             slot, contents = _slot(element, index, last.slots), _contents(element)
-            if slot not in known or not _is_same(known[slot].contents, contents):
+            if slot not in known or not is_same(known[slot].contents, contents):
                 # The copy comes first: the next node runs meanwhile, and a change between the two must show as one.
                 contents = copy.deepcopy(contents)
                 known[slot] = _Pooled(self._add(_list_pool(name), self.encode(element)), contents)
@@ -418,11 +437,3 @@ def _encode_key(key: Any) -> Any:
 def _can_be_pooled(element: Any) -> bool:
     """A number is smaller than its key in a pool would be, and of other objects it cannot be told if they changed."""
     return is_message(element) or (type(element) in (dict, str) and _json.is_plain(element))
-
-
-def _is_same(earlier: Any, later: Any) -> bool:
-    try:
-        return bool(earlier == later)
-    except (ValueError, RuntimeError):
-        # A tool's artifact may be an array or a tensor, whose comparison has no single truth.
-        return False
