@@ -2,7 +2,7 @@
 
 import functools
 import os
-from collections.abc import AsyncIterator, Callable, Coroutine, Iterator
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Iterator
 from types import TracebackType
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
@@ -20,24 +20,18 @@ P = ParamSpec("P")
 T = TypeVar("T")
 
 
+def _lengthy(work: Callable[[], T]) -> Awaitable[T]:
+    return off_loop(work, lengthy=True)
+
+
 def _awaited(
-    method: Callable[Concatenate[Any, P], T], *, lengthy: bool = False
+    method: Callable[Concatenate[Any, P], T], run: Callable[[Callable[[], T]], Awaitable[T]] = off_loop
 ) -> Callable[Concatenate[Any, P], Coroutine[Any, Any, T]]:
     """A blocking handle's method, for the async handle that wraps it."""
 
     @functools.wraps(method)
     async def call(self: Any, /, *args: P.args, **kwargs: P.kwargs) -> T:
-        return await off_loop(lambda: method(self._blocking, *args, **kwargs), lengthy=lengthy)
-
-    return call
-
-
-def _read(method: Callable[Concatenate[Any, P], T]) -> Callable[Concatenate[Any, P], Coroutine[Any, Any, T]]:
-    """Like `_awaited`, for a method that may find its answer in memory."""
-
-    @functools.wraps(method)
-    async def call(self: Any, /, *args: P.args, **kwargs: P.kwargs) -> T:
-        return await read_soon(lambda: method(self._blocking, *args, **kwargs))
+        return await run(lambda: method(self._blocking, *args, **kwargs))
 
     return call
 
@@ -101,25 +95,25 @@ class AsyncStore:
     append = _awaited(Store.append)
     delete = _awaited(Store.delete)
     close = _awaited(Store.close)
-    list = _awaited(Store.list, lengthy=True)
-    list_page = _awaited(Store.list_page, lengthy=True)
-    search = _awaited(Store.search, lengthy=True)
-    expire = _awaited(Store.expire, lengthy=True)
-    erase = _awaited(Store.erase, lengthy=True)
-    redact = _awaited(Store.redact, lengthy=True)
-    restore = _awaited(Store.restore, lengthy=True)
-    anchors = _awaited(Store.anchors, lengthy=True)
-    verify = _awaited(Store.verify, lengthy=True)
-    export = _awaited(Store.export, lengthy=True)
-    import_files = _awaited(Store.import_files, lengthy=True)
-    recover = _awaited(Store.recover, lengthy=True)
-    stats = _awaited(Store.stats, lengthy=True)
-    compact = _awaited(Store.compact, lengthy=True)
-    rekey = _awaited(Store.rekey, lengthy=True)
-    rebuild = _awaited(Store.rebuild, lengthy=True)
-    backup = _awaited(Store.backup, lengthy=True)
-    tables = _awaited(Store.tables, lengthy=True)
-    sync = _awaited(Store.sync, lengthy=True)
+    list = _awaited(Store.list, _lengthy)
+    list_page = _awaited(Store.list_page, _lengthy)
+    search = _awaited(Store.search, _lengthy)
+    expire = _awaited(Store.expire, _lengthy)
+    erase = _awaited(Store.erase, _lengthy)
+    redact = _awaited(Store.redact, _lengthy)
+    restore = _awaited(Store.restore, _lengthy)
+    anchors = _awaited(Store.anchors, _lengthy)
+    verify = _awaited(Store.verify, _lengthy)
+    export = _awaited(Store.export, _lengthy)
+    import_files = _awaited(Store.import_files, _lengthy)
+    recover = _awaited(Store.recover, _lengthy)
+    stats = _awaited(Store.stats, _lengthy)
+    compact = _awaited(Store.compact, _lengthy)
+    rekey = _awaited(Store.rekey, _lengthy)
+    rebuild = _awaited(Store.rebuild, _lengthy)
+    backup = _awaited(Store.backup, _lengthy)
+    tables = _awaited(Store.tables, _lengthy)
+    sync = _awaited(Store.sync, _lengthy)
 
     def changes(
         self, *, after: str | None = None, follow: bool = False, timeout: float | None = None
@@ -166,10 +160,10 @@ class AsyncConversation:
     custom = _awaited(Conversation.custom)
     cancel = _awaited(Conversation.cancel)
     recover = _awaited(Conversation.recover)
-    position = _read(Conversation.position)
+    position = _awaited(Conversation.position, read_soon)
     context = _awaited(Conversation.context)
     transcript = _awaited(Conversation.transcript)
-    items = _read(Conversation.items)
+    items = _awaited(Conversation.items, read_soon)
     describe = _awaited(Conversation.describe)
     timeline = _awaited(Conversation.timeline)
     explain = _awaited(Conversation.explain)
@@ -179,8 +173,8 @@ class AsyncConversation:
     replace = _awaited(Conversation.replace)
     summarize = _awaited(Conversation.summarize)
     delete = _awaited(Conversation.delete)
-    get_state = _read(Conversation.get_state)
-    state = _read(Conversation.state)
+    get_state = _awaited(Conversation.get_state, read_soon)
+    state = _awaited(Conversation.state, read_soon)
     set_state = _awaited(Conversation.set_state)
     anchor = _awaited(Conversation.anchor)
     prove = _awaited(Conversation.prove)

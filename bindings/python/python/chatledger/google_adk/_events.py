@@ -17,7 +17,7 @@ from .._conversation import Conversation
 from .._history import Batch, usage_facts
 from .._types import Object
 from ._edits import ASK, Edited, asked_about
-from ._saved import Saved, key_of, read_saved
+from ._saved import Saved, as_json, key_of, read_saved
 
 # Followed by a hash of the ID of a request for confirmation. The value is the ID of the call that it is about.
 _CONFIRMATIONS = "google-adk/confirmation/"
@@ -59,22 +59,22 @@ class Appending:
     def add(self, event: Event) -> None:
         self.batch.date(time_of(event.timestamp))
         # A tool may give what JSON has no place for, such as a set or NaN. It is shown as ADK will get it back.
-        shown = Event.model_validate_json(event.model_dump_json(exclude_none=True))
+        shown = Event.model_validate_json(event_json := as_json(event))
         saved = Saved(key_of(event, self._head["count"]), shown, self._last_position() + 1, None)
         self._at_hand[saved.key] = saved
         self._head["count"] += 1
         self._head.setdefault("first", event.timestamp)
         if shown.actions.rewind_before_invocation_id:
-            self._save(saved)
+            self._save(saved, event_json)
             self._rewind()
         elif shown.actions.compaction:
-            self._save(replace(saved, item=self._compact(shown.actions.compaction)))
+            self._save(replace(saved, item=self._compact(shown.actions.compaction)), event_json)
         else:
-            self._save(replace(saved, item=self._show(shown, is_new=True)))
+            self._save(replace(saved, item=self._show(shown, is_new=True)), event_json)
 
-    def _save(self, saved: Saved) -> None:
+    def _save(self, saved: Saved, event_json: str | None = None) -> None:
         self._at_hand[saved.key] = saved
-        saved.write(self.batch)
+        saved.write(self.batch, event_json)
 
     def _last_position(self) -> int:
         return self._position + len(self.batch)

@@ -4,11 +4,12 @@ import json
 from dataclasses import dataclass
 
 from google.adk.events import Event
+from pydantic import BaseModel, TypeAdapter
 
 from .. import _json
 from .._conversation import Conversation
+from .._errors import NotFound
 from .._history import Batch
-from .._types import StateEntry
 
 # Each is followed by an event's key.
 _EVENTS = "google-adk/event/"
@@ -24,10 +25,22 @@ class Saved:
     # The position of the item that shows it.
     item: int | None
 
-    def write(self, batch: Batch) -> None:
+    def write(self, batch: Batch, event_json: str | None = None) -> None:
         """Call it after showing the event, so that no fork has the event without its item."""
-        value = json.loads(self.event.model_dump_json(exclude_none=True))
+        value = json.loads(event_json or as_json(self.event))
         batch.set_state({_EVENTS + self.key: value, _PLACES + self.key: [self.start, self.item]})
+
+
+class _Entry(BaseModel):
+    key: str
+    value: Event
+
+
+_ENTRIES = TypeAdapter(list[_Entry])
+
+
+def as_json(event: Event) -> str:
+    return event.model_dump_json(exclude_none=True)
 
 
 def is_prompt(event: Event) -> bool:
@@ -40,15 +53,19 @@ def key_of(event: Event, number: int) -> str:
 
 
 def read_events(chat: Conversation, last: int | None = None) -> list[Event]:
-    return [_load(entry) for entry in chat.state(prefix=_EVENTS, last=last)] if last != 0 else []
+    return [entry.value for entry in _entries(chat, last)] if last != 0 else []
 
 
 def read_saved(chat: Conversation, last: int | None = None) -> list[Saved]:
     """`chat` must be fixed at a position, since this takes two reads."""
-    entries = zip(chat.state(prefix=_EVENTS, last=last), chat.state(prefix=_PLACES, last=last), strict=False)
-    return [Saved(entry["key"].removeprefix(_EVENTS), _load(entry), *place["value"]) for entry, place in entries]
+    entries = zip(_entries(chat, last), chat.state(prefix=_PLACES, last=last), strict=False)
+    return [Saved(entry.key.removeprefix(_EVENTS), entry.value, *place["value"]) for entry, place in entries]
 
 
-def _load(entry: StateEntry) -> Event:
-    # Bytes are decoded from base64 only from JSON text.
-    return Event.model_validate_json(_json.encode(entry["value"]))
+def _entries(chat: Conversation, last: int | None) -> list[_Entry]:
+    """Pydantic gets the store's answer as it is, since it decodes bytes from base64 only from JSON text."""
+    request = _json.request(conversationId=chat.id, at=chat._at, prefix=_EVENTS, last=last)
+    try:
+        return _ENTRIES.validate_json(chat._connection.native.call("state", request))
+    except NotFound:
+        return []
