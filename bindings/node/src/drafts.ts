@@ -3,7 +3,7 @@
  *
  * Frameworks save whole messages, so a crash would lose the one that was under way. An adapter therefore records the
  * text as a run with one streamed message, its *draft*. The framework's own message takes the draft's place, and a draft
- * that gets no successor is withdrawn. So only a crash leaves one in the transcript.
+ * that gets no successor is withdrawn. So only a crash or a `cancel` leaves one in the transcript.
  */
 
 import { randomBytes } from "node:crypto";
@@ -57,6 +57,7 @@ export class Draft {
   #run: Run | undefined;
   #reply: LiveReply | undefined;
   #isOver = false;
+  #wasStopped = false;
   #steps: Promise<unknown>;
 
   /** Nothing is stored before `ready` resolves. */
@@ -70,6 +71,17 @@ export class Draft {
 
   get isShown(): boolean {
     return this.#reply !== undefined;
+  }
+
+  get wasStopped(): boolean {
+    return this.#wasStopped;
+  }
+
+  /** True once, after its run was cancelled. The caller must then stop its framework. */
+  heedCancel(): boolean {
+    if (this.#wasStopped || !this.#run?.shouldStop()) return false;
+    this.#wasStopped = this.#isOver = true;
+    return true;
   }
 
   /** Only the first text waits for the disk. */
@@ -88,17 +100,23 @@ export class Draft {
     return this.#then(async () => {
       const run = this.#run;
       [this.#run, this.#isOver] = [undefined, true];
+      const failure = this.#wasStopped ? "cancelled" : reason;
       try {
-        await (reason === undefined ? run?.complete() : run?.fail(reason));
+        await (failure === undefined ? run?.complete() : run?.fail(failure));
       } finally {
         run?._release();
       }
     });
   }
 
+  /** Ends and hides it, since it gets no successor. A cancelled reply keeps its text. */
   async withdraw(reason?: string): Promise<void> {
     await this.end(reason);
-    await this.#then(async () => this.isShown && this.#chat.hide(this.id));
+    if (!this.#wasStopped) await this.hide();
+  }
+
+  hide(): Promise<void> {
+    return this.#then(async () => this.isShown && this.#chat.hide(this.id));
   }
 
   async #then(step: () => Promise<unknown>): Promise<void> {

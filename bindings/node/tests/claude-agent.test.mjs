@@ -1,4 +1,5 @@
 import assert from "node:assert/strict";
+import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { mkdirSync } from "node:fs";
 import { createServer } from "node:http";
@@ -8,7 +9,7 @@ import { InMemorySessionStore } from "@anthropic-ai/claude-agent-sdk";
 import { runSessionStoreConformance } from "@anthropic-ai/claude-agent-sdk/testing";
 import { open } from "chatledger";
 import { SessionStore } from "chatledger/claude-agent";
-import { collect, killWhen, newPath, newStore, rowsOf, run, seeded, story, traffic, until } from "./helpers.mjs";
+import { APP, collect, killWhen, newPath, newStore, rowsOf, run, seeded, story, traffic, until } from "./helpers.mjs";
 
 const KEY = { projectKey: "project", sessionId: "session" };
 
@@ -126,7 +127,11 @@ async function serveModel(t, stalls) {
     });
     send("content_block_start", { index: 0, content_block: { type: "text", text: "" } });
     send("content_block_delta", { index: 0, delta: { type: "text_delta", text: isFirst ? "Let me look." : "Sorry." } });
-    if (isFirst && stalls) return;
+    if (isFirst && stalls) {
+      const more = () => send("content_block_delta", { index: 0, delta: { type: "text_delta", text: " la" } });
+      const timer = stalls === "rambling" ? setInterval(more, 10) : undefined;
+      return response.on("close", () => clearInterval(timer));
+    }
     send("content_block_stop", { index: 0 });
     if (isFirst) {
       send("content_block_start", {
@@ -163,8 +168,9 @@ const turn = (cwd, prompt, resume, more = "") => `
   import { createSdkMcpServer, query, tool } from "@anthropic-ai/claude-agent-sdk";
   import { SessionStore } from "chatledger/claude-agent";
   const sessions = new SessionStore(await open(dir));
-  const shop = createSdkMcpServer({ name: "shop", tools: [tool("pay", "Pays", {}, () => new Promise(() => {}))] });
+  const shop = createSdkMcpServer({ name: "shop", tools: [tool("pay", "Pays", {}, () => process.kill(-process.pid, "SIGKILL"))] });
   const options = { sessionStore: sessions, sessionStoreFlush: "eager", includePartialMessages: true, mcpServers: { shop } };
+  options.hooks = sessions.hooks;
   Object.assign(options, ${JSON.stringify({ cwd, resume, tools: [], allowedTools: ["mcp__shop__pay"], settingSources: [] })});
   ${more}
   for await (const _ of sessions.record(query({ prompt: "${prompt}", options })));`;
@@ -184,9 +190,16 @@ for (const where of ["the stream", "a tool"]) {
         : [];
     };
     const cut = ["user: Pay", "assistant: Let me look.", ...(where === "a tool" ? ["mcp__shop__pay: running"] : [])];
-    await killWhen(dir, turn(cwd, "Pay"), async () => String(await shown()) === String(cut), { env: machine(url) });
-
     const prelude = `import { open } from "chatledger"; const dir = ${JSON.stringify(dir)};`;
+    if (where === "a tool") {
+      // The tool kills its whole group of processes at once, so the agent gets one of its own.
+      const options = { cwd: APP, env: machine(url), detached: true, stdio: "ignore" };
+      const child = spawn(process.execPath, ["--input-type=module", "--eval", prelude + turn(cwd, "Pay")], options);
+      assert.deepEqual([await once(child, "exit"), await shown()], [[null, "SIGKILL"], cut]);
+    } else {
+      await killWhen(dir, turn(cwd, "Pay"), async () => String(await shown()) === String(cut), { env: machine(url) });
+    }
+
     const next = turn(cwd, "Hello?", (await store.list())[0].labels["claude.session"]);
     await run(process.execPath, ["--input-type=module", "--eval", prelude + next], { env: machine(url) });
     const lines = await shown();
@@ -198,6 +211,19 @@ for (const where of ["the stream", "a tool"]) {
     assert.equal((await store.list())[0].tokens.input, where === "a tool" ? 20 : 10);
   });
 }
+
+test("cancel stops the real agent, and keeps its text", async (t) => {
+  const [{ dir, store }, { url }, cwd] = [await newStore(t), await serveModel(t, "rambling"), newPath()];
+  mkdirSync(cwd);
+  const source = `import { open } from "chatledger"; const dir = ${JSON.stringify(dir)};${turn(cwd, "Sing")}`;
+  const running = run(process.execPath, ["--input-type=module", "--eval", source], { env: machine(url) });
+  await until(async () => (await store.list()).length > 0);
+  const chat = store.conversation((await store.list())[0].conversationId);
+  await until(async () => /la la/.test(await story(chat)) && (await chat.cancel()).length > 0);
+  await running;
+  const replies = (await story(chat)).filter((it) => it.startsWith("assistant: Let me look. la la"));
+  assert.deepEqual([replies.length, (await chat.describe()).openRuns], [1, []]);
+});
 
 for (const [behavior, approval, status, said] of [
   ["allow", { status: "approved" }, "completed", "Paid"],

@@ -26,7 +26,7 @@ const TOOLS = {
   pay: () => process.kill(process.pid, "SIGKILL"),
 };
 
-/** Calls the tools that the prompt names. It breaks off or stalls in mid-reply if the prompt says so. */
+/** Calls the tools that the prompt names. It breaks off, stalls or sings in mid-reply if the prompt says so. */
 export class Model extends BaseChatModel {
   requests = [];
 
@@ -50,6 +50,12 @@ export class Model extends BaseChatModel {
     }
     if (words.includes("break")) throw new RangeError("broke off");
     if (words.includes("stall")) await new Promise((resolve) => setTimeout(resolve, 600_000));
+    for (let count = words.includes("sing") ? 3000 : 0; count > 0; count--) {
+      await new Promise((resolve) => setTimeout(resolve, 10));
+      const chunk = new ChatGenerationChunk({ text: " la", message: new AIMessageChunk(" la") });
+      yield chunk;
+      await manager?.handleLLMNewToken(" la", undefined, undefined, undefined, undefined, { chunk });
+    }
     const calls = words
       .filter((word) => word in TOOLS)
       .map((name, index) => ({ id: `${name}-${number}`, name, args: "{}", index }));

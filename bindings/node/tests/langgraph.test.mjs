@@ -8,7 +8,7 @@ import { emptyCheckpoint } from "@langchain/langgraph-checkpoint";
 import { open } from "chatledger";
 import { Saver } from "chatledger/langgraph";
 import { CONFIG, Model, STATES, support } from "./graphs.mjs";
-import { collect, killWhen, newStore, rowsOf, run, runScript, seeded, story, traffic } from "./helpers.mjs";
+import { collect, killWhen, newStore, rowsOf, run, runScript, seeded, story, traffic, until } from "./helpers.mjs";
 
 const say = (graph, text, config = CONFIG) => graph.invoke({ messages: [new HumanMessage(text)] }, config);
 const contents = ({ messages = [] }) => messages.map(({ content }) => content);
@@ -325,6 +325,18 @@ test("kills in mid-stream and in a tool keep the text and the call, and a new pr
   await say(support(new Saver(store), model), "Hello?");
   assert.match(model.requests[0].at(-2)[1], /may or may not/);
   assert.deepEqual(await story(chat), [...cut, "user: Hello?", "assistant: Reply 1"]);
+});
+
+test("cancel stops the model, and keeps its text", async (t) => {
+  const { store, chat } = await newStore(t);
+  const graph = support(new Saver(store));
+  const options = { ...CONFIG, streamMode: "messages", durability: "sync" };
+  const stopped = assert.rejects(collect(await graph.stream({ messages: ["sing"] }, options)), { name: "AbortError" });
+  await until(async () => /la la/.test(await story(chat)));
+  await chat.cancel();
+  await stopped;
+  assert.deepEqual([(await chat.transcript())[1].finish, (await chat.describe()).openRuns], ["cancelled", []]);
+  assert.deepEqual(contents(await say(graph, "again")), ["sing", "again", "Reply 2"]);
 });
 
 test("threads are copied once with their interrupts, and take their next turn", async (t) => {

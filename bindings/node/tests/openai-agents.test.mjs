@@ -15,11 +15,11 @@ import {
   Usage,
 } from "@openai/agents";
 import { removeAllTools } from "@openai/agents-core/extensions";
-import { assistantMessage, functionCall, ScriptedModel } from "@openai/agents/testing";
+import { assistantMessage, functionCall, modelStream, ScriptedModel } from "@openai/agents/testing";
 import { open } from "chatledger";
 import { Session } from "chatledger/openai-agents";
 import { z } from "zod";
-import { collect, killWhen, newStore, runScript, seeded, story, texts } from "./helpers.mjs";
+import { collect, killWhen, newStore, runScript, seeded, story, texts, until } from "./helpers.mjs";
 
 setTracingDisabled(true);
 
@@ -352,6 +352,27 @@ test("a kill in mid-stream keeps the turn for the transcript and the model", asy
   );
   assert.deepEqual(sent, ["When?", "look", "Friday", "It comes on Fri", "Go on"]);
   assert.deepEqual(await story(chat), [...cut, "user: Go on", "assistant: day."]);
+});
+
+test("cancel stops the model, and keeps its text", async (t) => {
+  const { store, chat } = await newStore(t);
+  async function* song() {
+    for (let count = 0; count < 3000; count++) {
+      yield { type: "output_text_delta", delta: "la " };
+      await new Promise((resolve) => setTimeout(resolve, 10));
+    }
+  }
+  const session = new Session("c", store);
+  const model = new ScriptedModel([modelStream(song()), [assistantMessage("Sorry.")]]);
+  const agent = session.track(new Agent({ name: "a", model }));
+  const result = await run(agent, "Sing", { session, stream: true });
+  const events = collect(session.record(result));
+  await until(async () => /la la/.test(await story(chat)));
+  await chat.cancel();
+  await events;
+  assert.deepEqual([result.cancelled, (await chat.describe()).openRuns], [true, []]);
+  await run(agent, "Stop", { session });
+  assert.match(String(await story(chat)), /^user: Sing,assistant: (la )+,user: Stop,assistant: Sorry.$/);
 });
 
 /** Turns with tools, approvals, guardrails, handoffs and compactions. It gives what the model was sent, and the history. */

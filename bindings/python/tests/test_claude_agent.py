@@ -3,7 +3,9 @@ import itertools
 import json
 import os
 import random
+import signal
 import threading
+import time
 
 import chatledger
 import claude_agent_sdk as sdk
@@ -13,7 +15,7 @@ import trio
 from chatledger.claude_agent import SessionStore
 from claude_agent_sdk import InMemorySessionStore
 from claude_agent_sdk.testing import run_session_store_conformance
-from helpers import kill_when, python, story
+from helpers import kill_when, python, run_until_killed, story
 
 KEY = {"project_key": "project", "session_id": "session"}
 
@@ -164,11 +166,12 @@ async def test_text_that_streams_before_its_prompt_is_saved_ends_up_behind_it(st
             pass
 
 
-async def converse(place, prompt, resume):
+async def converse(place, prompt, resume, how="client"):
     @sdk.tool("find_order", "Finds an order", {"id": int})
     async def find_order(arguments):
         if arguments["id"] == 0:
-            await asyncio.Event().wait()
+            # The call is durable by now.
+            os.killpg(os.getpid(), signal.SIGKILL)
         return {"content": [{"type": "text", "text": "Friday"}]}
 
     sessions = SessionStore(chatledger.open(place))
@@ -176,15 +179,20 @@ async def converse(place, prompt, resume):
         session_store=sessions,
         session_store_flush="eager",
         include_partial_messages=True,
+        hooks=sessions.hooks,
         resume=resume or None,
         tools=[],
         mcp_servers={"shop": sdk.create_sdk_mcp_server("shop", tools=[find_order])},
         allowed_tools=["mcp__shop__find_order"],
         setting_sources=[],
     )
+    if how == "query":
+        async for _ in sessions.record(sdk.query(prompt=prompt, options=options)):
+            pass
+        return
     async with sdk.ClaudeSDKClient(options) as client:
         await client.query(prompt)
-        async for message in sessions.record(client.receive_response()):
+        async for message in sessions.record(client):
             if isinstance(message, sdk.ResultMessage):
                 print(message.session_id)
 
@@ -231,7 +239,12 @@ def test_the_real_agent_is_killed_and_goes_on(store, place, provider, tmp_path, 
 
     provider.script = script
     cut = ["user: Pay", "assistant: Let me look.", *["mcp__shop__find_order: running"] * (where == "tool")]
-    kill_when(lambda: shown() == cut, CONVERSE, tmp_path, place, "Pay", "", env=machine(tmp_path / "first", provider))
+    program, env = (CONVERSE, tmp_path, place, "Pay", ""), machine(tmp_path / "first", provider)
+    if where == "stream":
+        kill_when(lambda: shown() == cut, *program, env=env)
+    else:
+        run_until_killed(*program, env=env, start_new_session=True)
+    assert shown() == cut
     killed.set()
     session_id = store.list()[0]["labels"]["claude.session"]
     with python(CONVERSE, tmp_path, place, "Hello?", session_id, env=machine(tmp_path / "second", provider)) as child:
@@ -239,6 +252,25 @@ def test_the_real_agent_is_killed_and_goes_on(store, place, provider, tmp_path, 
     assert (shown()[:2], shown()[-2:]) == (cut[:2], ["user: Hello?", "assistant: Sorry."])
     sent = json.dumps(provider.requests[-1]["messages"])
     assert sent.count("toolu_1") == (2 if where == "tool" else 0)
+
+
+@pytest.mark.parametrize("how", ["client", "query"])
+def test_cancel_stops_the_real_agent_and_keeps_its_text(store, place, provider, tmp_path, how):
+    def script(request):
+        for chunk in streams.anthropic(["la "] * 3000, None):
+            yield chunk
+            time.sleep(0.01)
+            for row in store.list():
+                if "la la" in str(story(chat := store.conversation(row["conversationId"]))):
+                    chat.cancel()
+
+    provider.script = script
+    with python(CONVERSE, tmp_path, place, "Sing", "", how, env=machine(tmp_path / "home", provider)) as child:
+        child.communicate(timeout=300)
+    chat = store.conversation(store.list()[0]["conversationId"])
+    (reply,) = [line for line in story(chat) if line.startswith("assistant")]
+    assert (child.returncode, chat.describe()["openRuns"]) == (0, [])
+    assert 2 <= reply.count("la") < 3000
 
 
 def test_the_real_agent_resumes_from_the_store_on_another_machine(store, place, provider, tmp_path):

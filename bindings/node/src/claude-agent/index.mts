@@ -3,7 +3,8 @@
  *
  * ```ts
  * const sessions = new SessionStore(store);
- * const options = { sessionStore: sessions, sessionStoreFlush: "eager", includePartialMessages: true } as const;
+ * const saving = { sessionStore: sessions, sessionStoreFlush: "eager", hooks: sessions.hooks } as const;
+ * const options = { ...saving, includePartialMessages: true };
  * for await (const message of sessions.record(query({ prompt, options }))) console.log(message.type);
  * ```
  *
@@ -22,6 +23,7 @@ import { warn } from "../errors.js";
 import type { Fields } from "../json.js";
 import type { Store } from "../store.js";
 import type { Listing } from "../types/answers.js";
+import { SavedCalls } from "./calls.mjs";
 import { Streams } from "./streams.mjs";
 
 // Keys of a conversation's state. The SDK for Python names a summary's fields otherwise, and keeps its own.
@@ -43,6 +45,9 @@ interface Summary {
 export class SessionStore implements sdk.SessionStore {
   readonly #store: Store;
   readonly #streams = new Streams();
+  readonly #calls = new SavedCalls();
+  /** Put them in the options, with the flush `eager`, and each call is durable before its tool runs. */
+  readonly hooks: { PreToolUse: sdk.HookCallbackMatcher[] } = { PreToolUse: [{ hooks: [this.#calls.beforeTool] }] };
 
   constructor(store: Store) {
     this.#store = store;
@@ -66,6 +71,7 @@ export class SessionStore implements sdk.SessionStore {
   /** Adds all the entries or none, but for those whose `uuid` it has. They are durable once this resolves. */
   async append(key: sdk.SessionKey, entries: sdk.SessionStoreEntry[]): Promise<void> {
     if (entries.length > 0) await this.#append(key, entries);
+    this.#calls.noteSaved(key.sessionId, entries);
   }
 
   /** A transcript's entries in the order in which they came, or `null` if it has none. */

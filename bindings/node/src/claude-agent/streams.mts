@@ -6,7 +6,7 @@
  * A message does not name its project, so text waits until the session's first save has shown where it belongs.
  */
 
-import type { SDKMessage, SessionStoreEntry } from "@anthropic-ai/claude-agent-sdk";
+import type { Query, SDKMessage, SessionStoreEntry } from "@anthropic-ai/claude-agent-sdk";
 import type { Conversation } from "../conversation.js";
 import { Draft } from "../drafts.js";
 import type { Fields } from "../json.js";
@@ -36,7 +36,7 @@ export class Streams {
     }
     for (const block of [...this.#blocks].filter((it) => it.sessionId === sessionId)) {
       // A draft that was begun before these messages were saved must move behind them.
-      const earlier = entries.some(({ message }) => message) ? block.draft : undefined;
+      const earlier = entries.some(({ message }) => message) && !block.draft?.wasStopped ? block.draft : undefined;
       if (earlier) block.draft = undefined;
       await Promise.all([earlier?.withdraw(), this.#write(block, "")]);
     }
@@ -45,25 +45,39 @@ export class Streams {
   async #write(block: Block, text: string): Promise<void> {
     block.text += text;
     if (!this.#blocks.has(block)) return;
-    if (block.number < (this.#saved.get(`${block.sessionId} ${block.replyId}`) ?? 0)) return this.#withdraw(block);
+    if (block.number < (this.#saved.get(`${block.sessionId} ${block.replyId}`) ?? 0)) return this.#replace(block);
     if (block.draft) return block.draft.write(text);
     const chat = this.#chats.get(block.sessionId);
     if (chat) await (block.draft = new Draft(chat, "claude-agent")).write(block.text);
+  }
+
+  async #replace(block: Block): Promise<void> {
+    this.#blocks.delete(block);
+    await block.draft?.end();
+    await block.draft?.hide();
   }
 
   async #withdraw(block: Block, reason?: string): Promise<void> {
     if (this.#blocks.delete(block)) await block.draft?.withdraw(reason);
   }
 
-  async *recorded(messages: AsyncIterable<SDKMessage>): AsyncGenerator<SDKMessage, void> {
+  async *recorded(messages: AsyncIterable<SDKMessage> | Query): AsyncGenerator<SDKMessage, void> {
     const blocks: Block[] = [];
     let current: Block | undefined;
     let next = { replyId: "", number: 0 };
     let reason: string | undefined = "cancelled";
+    let isStopping = false;
+    let hasStopped = false;
     try {
       for await (const message of messages) {
+        if (blocks.some(({ draft }) => draft?.heedCancel())) {
+          if (!("interrupt" in messages)) break;
+          isStopping = true;
+          await messages.interrupt();
+        }
         const event = message.type === "stream_event" && !message.parent_tool_use_id ? message.event : undefined;
         if (message.type === "result") {
+          [hasStopped, isStopping] = [isStopping, false];
           // The turn is saved, so what is left was stopped or was asked for again.
           await Promise.all(blocks.splice(0).map((block) => this.#withdraw(block)));
         } else if (event?.type === "message_start") {
@@ -83,7 +97,8 @@ export class Streams {
       reason = undefined;
     } catch (error) {
       reason = "error";
-      throw error;
+      // The SDK throws if a query's last turn was interrupted.
+      if (!hasStopped || (error as Fields).errorClass !== "error_result") throw error;
     } finally {
       await Promise.all(blocks.map((block) => this.#withdraw(block, reason)));
     }

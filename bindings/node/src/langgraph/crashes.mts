@@ -34,6 +34,8 @@ export function answerLostCalls(messages: readonly BaseMessage[]): BaseMessage[]
 export class Callback extends BaseCallbackHandler {
   readonly name = "chatledger";
   override awaitHandlers = true;
+  // Throwing is the only way in which a callback can stop a model.
+  override raiseError = true;
   readonly #conversation: (threadId: string) => Conversation | undefined;
   readonly #streams = new Map<string, { chat: Conversation; draft: Draft }>();
   readonly #ended = new Map<string, Draft[]>();
@@ -67,7 +69,7 @@ export class Callback extends BaseCallbackHandler {
   }
 
   override async handleLLMNewToken(token: string, _: unknown, runId: string): Promise<void> {
-    await this.#streams.get(runId)?.draft.write(token);
+    await this.#write(runId, token);
   }
 
   override async handleChatModelStreamEvent(
@@ -75,7 +77,14 @@ export class Callback extends BaseCallbackHandler {
     runId: string,
   ): Promise<void> {
     const { type, text } = Object(delta);
-    if (type === "text-delta") await this.#streams.get(runId)?.draft.write(text);
+    if (type === "text-delta") await this.#write(runId, text);
+  }
+
+  async #write(runId: string, text: string): Promise<void> {
+    const draft = this.#streams.get(runId)?.draft;
+    // This is what an aborted graph throws, so no policy retries it.
+    if (draft?.heedCancel()) throw Object.assign(new Error("Cancelled"), { name: "AbortError" });
+    await draft?.write(text);
   }
 
   override async handleLLMEnd(_: unknown, runId: string): Promise<void> {

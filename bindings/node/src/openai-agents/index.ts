@@ -76,6 +76,11 @@ export class Session implements SessionHistoryRewriteAwareSession, SessionHistor
     let reason: string | undefined = "cancelled";
     try {
       for await (const event of result) {
+        if (draft?.heedCancel()) {
+          turn.stoppedDraft = draft.id;
+          // Leaving the events aborts the run.
+          break;
+        }
         const data = event.type === "raw_model_stream_event" ? event.data : undefined;
         // Text that a guardrail may yet block must not reach the log.
         if (data?.type === "output_text_delta" && !turn.isSaved && !result.activeAgent?.outputGuardrails.length) {
@@ -227,15 +232,20 @@ export class Session implements SessionHistoryRewriteAwareSession, SessionHistor
   ): Promise<void> {
     // With no run there is nothing to read, and saves that are not awaited keep their order.
     let spending: Spending | undefined;
+    let stopped: AgentInputItem[] = [];
     if (turn) {
       turn.isSaved ||= items.some(isTheModels);
       await turn.settle();
       const notes = await readNotes(this.conversation);
       takeBack(batch, notes);
       for (const item of await lostItems(this.conversation, notes, turn, items)) batch.add("message", toEvent(item));
+      // The SDK saves a stopped run without the reply that was under way.
+      const cutShort = notes.filter(({ draft }) => draft !== undefined && draft === turn.stoppedDraft);
+      stopped = await lostItems(this.conversation, cutShort, undefined);
       spending = await spendingOn(this.conversation, batch, items, turn.context);
     }
-    for (const item of items) batch.add("message", { ...toEvent(item), ...spending?.byItem.get(item) });
+    for (const item of [...items, ...stopped])
+      batch.add("message", { ...toEvent(item), ...spending?.byItem.get(item) });
     // A run saves a call with no result only if it stops to ask.
     for (const callId of turn ? unanswered(items) : []) batch.add("call", { callId, type: "approval-requested" });
     if (transactionKey) batch.add("state", { set: { [transactionKey]: true } });

@@ -42,6 +42,8 @@ export class Turn {
   prompt: AgentInputItem[] | undefined;
   /** Whether the SDK has saved the replies whose events may still be waiting to be read. */
   isSaved = false;
+  /** The ID of the reply that `cancel` has stopped. */
+  stoppedDraft: string | undefined;
   #hasStartedATool = false;
   #drafts: Draft[] = [];
   #notes = 0;
@@ -117,6 +119,8 @@ export class Turn {
   /** Takes back what a stream has left unsaved. If a tool has run, the model must still learn of that. */
   async endStream(reason?: string): Promise<void> {
     await this.settle(reason);
+    // After `cancel`, what the SDK has not saved stays as a crash would leave it.
+    if (this.stoppedDraft) return;
     const batch = new Batch(this.#chat);
     const notes = await readNotes(this.#chat, this.prefix);
     takeBack(batch, this.#hasStartedATool ? notes.filter(({ item }) => item === undefined) : notes);

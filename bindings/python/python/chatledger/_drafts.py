@@ -2,7 +2,7 @@
 
 Frameworks save whole messages, so a crash would lose the one that was under way. An adapter therefore records the text
 as a run with one streamed message, its *draft*. The framework's own message takes the draft's place, and a draft that
-gets no successor is withdrawn. So only a crash leaves one in the transcript.
+gets no successor is withdrawn. So only a crash or a `cancel` leaves one in the transcript.
 """
 
 import contextlib
@@ -14,7 +14,7 @@ from ._connection import logger
 from ._conversation import Conversation
 from ._errors import Conflict, Error, NotFound
 from ._history import DRAFT_PREFIX, Batch
-from ._run import LiveReply, Run
+from ._run import CANCELLED, LiveReply, Run
 from ._threads import off_loop
 
 # The saves that are under way in this process: each one's conversation, and the drafts that wait for it.
@@ -46,7 +46,16 @@ class Draft:
         self._pieces: list[str] = []
         self._queued = 0
         self._is_over = False
+        self.was_stopped = False
         self.id = DRAFT_PREFIX + os.urandom(16).hex()
+
+    def heed_cancel(self) -> bool:
+        """True once, after its run was cancelled. The caller must then stop its framework. It does not block."""
+        run = self._run
+        if self.was_stopped or run is None or not run.should_stop() or run is not self._run:
+            return False
+        self.was_stopped = self._is_over = True
+        return True
 
     def write(self, text: str) -> None:
         """Only the first text waits for the disk."""
@@ -76,9 +85,11 @@ class Draft:
     def move_to_end(self) -> None:
         """For a draft that was begun before the messages which it follows were saved."""
         with self._lock, self._forgiving():
-            if self._run is None or self._is_over:
+            if self._run is None or self._is_over or self._run.should_stop():
                 return
-            self._run.complete()
+            # Nobody must take its end for a cancellation.
+            run, self._run = self._run, None
+            run.complete()
             earlier, self.id = self.id, DRAFT_PREFIX + os.urandom(16).hex()
             self._start()
             with contextlib.suppress(NotFound):
@@ -94,6 +105,7 @@ class Draft:
     def end(self, reason: str | None = None) -> None:
         """Ends its run, as failed if there is a reason. The text stays in the transcript."""
         self._is_over = True
+        reason = CANCELLED if self.was_stopped else reason
         self._queue()
         with self._lock, self._forgiving():
             run, self._run = self._run, None
@@ -106,7 +118,12 @@ class Draft:
             batch.hide(self.id)
 
     def withdraw(self, reason: str | None = None) -> None:
+        """Ends and hides it, since it gets no successor. A cancelled reply keeps its text."""
         self.end(reason)
+        if not self.was_stopped:
+            self.hide()
+
+    def hide(self) -> None:
         if self._reply is not None:
             with self._forgiving():
                 self._chat.hide(self.id)

@@ -9,13 +9,14 @@ import hashlib
 import itertools
 import json
 import os
-from collections.abc import AsyncGenerator, AsyncIterable, Iterable
+from collections.abc import AsyncGenerator, Iterable
 from datetime import datetime, timezone
 from typing import Any
 from urllib.parse import quote
 
 import claude_agent_sdk as sdk
 from claude_agent_sdk import SessionKey, SessionListSubkeysKey, SessionStoreEntry
+from claude_agent_sdk.types import HookEvent
 
 from .._async import AsyncStore
 from .._connection import logger
@@ -34,7 +35,8 @@ from .._history import (
 from .._store import Store
 from .._threads import off_loop
 from .._types import Listing
-from ._streams import Streams
+from ._calls import SavedCalls
+from ._streams import Source, Streams
 
 # Keys of a conversation's state.
 _ENTRIES = "claude/entry/"
@@ -90,6 +92,12 @@ class SessionStore(sdk.SessionStore):
     def __init__(self, store: Store | AsyncStore) -> None:
         self._store = blocking(store)
         self._streams = Streams(self.conversation)
+        self._calls = SavedCalls()
+
+    @property
+    def hooks(self) -> dict[HookEvent, list[sdk.HookMatcher]]:
+        """Put them in the options, with the flush `eager`, and each call is durable before its tool runs."""
+        return {"PreToolUse": [sdk.HookMatcher(hooks=[self._calls.before_tool])]}
 
     def conversation(self, key: SessionKey) -> Conversation:
         """The conversation that holds a transcript."""
@@ -98,17 +106,18 @@ class SessionStore(sdk.SessionStore):
             name += f"/{subpath}"
         return self._store.conversation(conversation_id(name))
 
-    def record(self, messages: AsyncIterable[sdk.Message]) -> AsyncGenerator[sdk.Message, None]:
-        """The messages of `query` or `receive_response`. While you go through them, a crash keeps the text so far.
+    def record(self, source: Source) -> AsyncGenerator[sdk.Message, None]:
+        """The messages of a `query` or a client's response. While you read them, a crash keeps the text so far.
 
         The options must have `include_partial_messages`.
         """
-        return self._streams.recorded(messages)
+        return self._streams.recorded(source)
 
     async def append(self, key: SessionKey, entries: list[SessionStoreEntry]) -> None:
         """Adds all the entries or none. They are durable on return."""
         if entries:
             await off_loop(lambda: self._append(key, entries))
+            self._calls.note_saved(key["session_id"], entries)
 
     async def load(self, key: SessionKey) -> list[SessionStoreEntry] | None:
         """A transcript's entries in the order in which they came, or None if it has none."""

@@ -9,6 +9,7 @@ from collections import OrderedDict
 from collections.abc import AsyncGenerator, AsyncIterable, Callable
 from typing import Any
 
+import anyio
 import claude_agent_sdk as sdk
 
 from .._conversation import Conversation
@@ -18,6 +19,7 @@ from .._threads import off_loop
 
 _REMEMBERED_REPLIES = 4096
 
+Source = AsyncIterable[sdk.Message] | sdk.ClaudeSDKClient
 # A conversation's ID, and a reply's.
 _Reply = tuple[str, Any]
 
@@ -45,7 +47,8 @@ class Streams:
                 self._saved_blocks.popitem(last=False)
             later = [draft for ((chat_id, _), _), draft in self._drafts.items() if chat_id == chat.id]
         for draft in filter(None, replaced):
-            draft.withdraw()
+            draft.end()
+            draft.hide()
         for draft in later if any("message" in entry for entry in entries) else ():
             draft.move_to_end()
 
@@ -64,13 +67,19 @@ class Streams:
         for draft in left:
             draft.withdraw(reason)
 
-    async def recorded(self, messages: AsyncIterable[sdk.Message]) -> AsyncGenerator[sdk.Message, None]:
+    async def recorded(self, source: Source) -> AsyncGenerator[sdk.Message, None]:
+        messages = source.receive_response() if isinstance(source, sdk.ClaudeSDKClient) else source
         directory, reply_id, texts = None, None, 0
         drafts: list[Draft] = []
         current: Draft | None = None
         reason = None
         try:
             async for message in messages:
+                if any(draft.heed_cancel() for draft in drafts):
+                    if not isinstance(source, sdk.ClaudeSDKClient):
+                        await _end_query(messages)
+                        break
+                    await source.interrupt()
                 event = message.event if isinstance(message, sdk.StreamEvent) and not message.parent_tool_use_id else {}
                 if isinstance(message, sdk.SystemMessage) and message.subtype == "init":
                     directory = message.data.get("cwd")
@@ -97,6 +106,13 @@ class Streams:
         finally:
             if drafts:
                 await off_loop(lambda: self._withdraw(drafts, reason))
+
+
+async def _end_query(messages: AsyncIterable[sdk.Message]) -> None:
+    """The SDK ends a query's agent when a wait for it is cancelled. Closing the messages would leave it running."""
+    with anyio.move_on_after(0):
+        async for _ in messages:
+            pass
 
 
 def _count_texts(content: Any) -> int:

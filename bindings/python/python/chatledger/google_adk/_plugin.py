@@ -29,12 +29,19 @@ class Plugin(BasePlugin):
     def take_draft(self, event: Event) -> Draft | None:
         """The one whose place a whole event takes."""
         drafts = self._drafts.get(event.invocation_id, {})
-        draft = drafts.pop((event.author, event.branch), None) if event.content or event.error_code else None
+        draft = drafts.get((event.author, event.branch))
+        # ADK tells of an abort as an error, and a cancelled reply keeps its text.
+        if draft is None or not (event.content or (event.error_code and not draft.was_stopped)):
+            return None
+        del drafts[event.author, event.branch]
         if not drafts:
-            self._drafts.pop(event.invocation_id, None)
+            del self._drafts[event.invocation_id]
         return draft
 
     async def on_event_callback(self, *, invocation_context: InvocationContext, event: Event) -> None:
+        for draft in self._drafts.get(event.invocation_id, {}).values():
+            if draft.heed_cancel():
+                invocation_context.abort()
         parts = event.content.parts if event.partial and event.content else None
         if text := "".join(part.text or "" for part in parts or () if not part.thought):
             drafts = self._drafts.setdefault(event.invocation_id, {})

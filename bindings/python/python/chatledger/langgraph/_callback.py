@@ -8,16 +8,19 @@ from uuid import UUID
 from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.outputs import ChatGenerationChunk
 from langgraph.constants import TAG_NOSTREAM
+from langgraph.errors import GraphDrained
 
 from .._conversation import Conversation
 from .._drafts import Draft
-from .._run import reason_for
+from .._run import CANCELLED, reason_for
 
 
 class Callback(BaseCallbackHandler):
     """Records what a graph's chat models stream. It makes no model stream that would not otherwise."""
 
     ignore_chain = ignore_agent = ignore_retriever = ignore_retry = ignore_custom_event = True
+    # Raising is the only way in which a callback can stop a model.
+    raise_error = True
 
     def __init__(self, conversation: Callable[[Any], Conversation | None]) -> None:
         self._conversation = conversation
@@ -53,7 +56,11 @@ class Callback(BaseCallbackHandler):
 
     def _write(self, run_id: UUID, text: str) -> None:
         if run_id in self._streams:
-            self._streams[run_id][1].write(text)
+            _, draft = self._streams[run_id]
+            if draft.heed_cancel():
+                # This is how LangGraph itself stops a run that can be resumed, so no policy retries it.
+                raise GraphDrained(CANCELLED)
+            draft.write(text)
 
     def on_llm_end(self, response: Any, *, run_id: UUID, **others: Any) -> None:
         if run_id in self._streams:

@@ -24,6 +24,8 @@ async def _events(
     reason = None
     try:
         async for event in result.stream_events():
+            if draft is not None and draft.heed_cancel():
+                result.cancel()
             if event.type == "raw_response_event" and event.data.type == "response.completed":
                 read_replies += 1
                 draft = None

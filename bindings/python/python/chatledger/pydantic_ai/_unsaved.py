@@ -63,10 +63,12 @@ class _Turn:
             batch.commit()
 
     def end(self, reason: str | None) -> None:
-        """After a failure the notes stay if a tool has run, which the model must learn of."""
+        """After a failure the notes stay if a tool has run, which the model must learn of. After `cancel` all stay."""
         with self._lock:
             batch = Batch(self._chat)
-            if reason is not None and self.has_started_a_tool:
+            if reason is not None and self._draft is not None and self._draft.was_stopped:
+                self._draft.end()
+            elif reason is not None and self.has_started_a_tool:
                 self._end_draft(batch, reason)
             elif self._noted or self._draft:
                 if self._draft is not None:
@@ -158,6 +160,8 @@ class Durability(AbstractCapability[Any]):
         draft: Draft | None = None
         try:
             async for event in stream:
+                if draft is not None and draft.heed_cancel():
+                    ctx.cancel()
                 if turn and (text := _text_in(event)):
                     draft = draft or await off_loop(lambda: turn.new_draft(ctx.messages))
                     await draft.awrite(text)
