@@ -1,6 +1,5 @@
 //! The store in PostgreSQL, against plain batched inserts. `.ci/with-postgres` starts a server for it.
 
-use std::path::Path;
 use std::process::{Command, Stdio};
 
 use chatledger::{ConversationId, Event, Meta, OnRefusal, ProviderMessage, Query, Search, Store, Uuid};
@@ -131,11 +130,9 @@ pub fn space(report: &mut Report) {
     );
 }
 
-/// A page and a replay, from this program and from the one that `CHATLEDGER_BENCH_EARLIER` names, or else twice from this.
+/// A page from the server, and a replay by the command.
 pub fn reads(report: &mut Report) {
     let Some(server) = server() else { return };
-    let earlier =
-        std::env::var_os("CHATLEDGER_BENCH_EARLIER").unwrap_or(env!("CARGO_BIN_EXE_chatledger").into());
     let dir = scratch();
     let file = dir.path().join("events.jsonl");
     let mut workload = Workload::new(Shape { conversations: 1, ..Shape::USUAL }, 4);
@@ -147,38 +144,28 @@ pub fn reads(report: &mut Report) {
         let message = ProviderMessage::user(&workload.text(if id.as_str() == "whole" { 400 } else { 200 }));
         lines.push(Event::new(&id, message).unwrap().as_json().to_owned());
     }
-    let programs = [Path::new(&earlier), Path::new(env!("CARGO_BIN_EXE_chatledger"))];
-    let stores = programs.map(|program| (program, new_store(&server)));
-    let command = |(program, url): &(&Path, String), arguments: &[&str]| {
-        let mut command = Command::new(program);
-        command.args(["--store", url]).args(arguments).env("XDG_CACHE_HOME", dir.path());
+    let url = new_store(&server);
+    let command = |arguments: &[&str]| {
+        let mut command = Command::new(env!("CARGO_BIN_EXE_chatledger"));
+        command.args(["--store", &url]).args(arguments).env("XDG_CACHE_HOME", dir.path());
         command
     };
-    let run = |mut command: Command| assert!(command.stdout(Stdio::null()).status().unwrap().success());
+    let run =
+        |arguments: &[&str]| assert!(command(arguments).stdout(Stdio::null()).status().unwrap().success());
     let (old, recent) = lines.split_at(lines.len() - 60);
     std::fs::write(&file, old.join("\n")).unwrap();
-    for store in &stores {
-        run(command(store, &["append", file.to_str().unwrap()]));
-        run(command(store, &["compact"]));
-    }
-    let servers = stores.each_ref().map(|store| Server::spawn(command(store, &[]), &[]));
-    for server in &servers {
-        recent.iter().for_each(|line| drop(server.send("POST /v1/events", line, "200")));
-    }
+    run(&["append", file.to_str().unwrap()]);
+    run(&["compact"]);
+    let served = Server::spawn(command(&[]), &[]);
+    recent.iter().for_each(|line| drop(served.send("POST /v1/events", line, "200")));
     for (name, chat) in [("streamed", &*streamed), ("whole", "whole"), ("unpacked", "recent")] {
         let request = format!("GET /v1/conversations/{chat}/transcript?last=50");
-        let page =
-            |server: &Server| std::io::copy(&mut server.send(&request, "", "200"), &mut std::io::sink());
-        let times = interleaved(&servers, 9, |server| {
-            [percentile((0..rounds(20)).map(|_| seconds(|| page(server).unwrap()) * 1e3).collect(), 0.5)]
-        });
-        let name = format!("PostgreSQL, a page of 50 {name} messages: earlier and now");
-        report.growth(&name, "ms", times[0][0], times[1][0]);
+        let page = || std::io::copy(&mut served.send(&request, "", "200"), &mut std::io::sink()).unwrap();
+        let times = (0..rounds(180)).map(|_| seconds(page) * 1e3).collect();
+        report.figure(&format!("PostgreSQL, a page of 50 {name} messages"), "ms", percentile(times, 0.5));
     }
-    let times = interleaved(&stores, 9, |store| {
-        [seconds(|| run(command(store, &["--json", "show", &streamed]))) * 1e3]
-    });
-    report.growth("PostgreSQL, a replay of 50,000 events: earlier and now", "ms", times[0][0], times[1][0]);
+    let times = (0..rounds(9)).map(|_| seconds(|| run(&["--json", "show", &streamed])) * 1e3).collect();
+    report.figure("PostgreSQL, a replay of 50,000 events", "ms", percentile(times, 0.5));
 }
 
 /// One tenant's first search among 10,000 conversations, from a machine with no cache, against reading its messages.
