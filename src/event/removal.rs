@@ -152,6 +152,11 @@ impl Mask {
     pub const TEXT: &str = "[redacted]";
     /// `[redacted]**`
     pub const BASE64: &str = "W3JlZGFjdGVkXSoq";
+
+    /// Whether a text shows that a secret was masked in it.
+    pub fn is_in(text: &str) -> bool {
+        text.contains(Self::TEXT) || text.contains(Self::BASE64)
+    }
 }
 
 impl Redacted {

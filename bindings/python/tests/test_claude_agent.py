@@ -315,6 +315,19 @@ async def test_a_redacted_prompt_leaves_no_copy_and_a_retry_does_not_bring_it_ba
     assert summary["data"]["first_prompt"] == f"{'x' * 193} [redac…"
 
 
+@pytest.mark.parametrize(
+    "result", ["Basic YW5uOnNrLTdoUTJ4Vm45WnI0VGJXOHc=", {"sk-7hQ2xVn9Zr4TbW8w": "valid"}], ids=["base64", "key"]
+)
+async def test_a_retry_is_known_whatever_mask_its_entry_has(store, result):
+    entry = {"type": "user", "uuid": "u", "message": {"role": "user", "content": "Hi"}, "toolUseResult": result}
+    sessions = SessionStore(store)
+    await sessions.append(KEY, [entry])
+    store.redact("sk-7hQ2xVn9Zr4TbW8w")
+    await sessions.append(KEY, [entry])
+    (stored,) = await sessions.load(KEY)
+    assert stored["toolUseResult"] != result
+
+
 def test_sessions_are_copied_once_with_their_subagents_under_trio(store):
     async def copy():
         old, new = InMemorySessionStore(), SessionStore(store)

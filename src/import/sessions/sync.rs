@@ -443,7 +443,7 @@ impl<L: Loader> Update<'_, '_, L> {
         for (key, value) in &self.session.labels {
             let is_settled = match self.stored.labels.get(key) {
                 // What has changed around a secret may still hold it.
-                Some(stored) => stored == value || stored.contains(Mask::TEXT),
+                Some(stored) => stored == value || Mask::is_in(stored),
                 None => self.stored.users_labels.contains(key),
             };
             if !is_settled {

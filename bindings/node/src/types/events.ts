@@ -59,7 +59,7 @@ export interface Families {
     lines: readonly {
       position: number;
       sha256: string;
-      masks: readonly (readonly [offset: number, length: number, kind: "text" | "rest" | "number" | "id"])[];
+      masks: readonly (readonly [offset: number, length: number, kind: string])[];
     }[];
     reason?: string;
   };

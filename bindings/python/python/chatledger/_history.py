@@ -25,7 +25,8 @@ DRAFT_PREFIX = "draft_"
 _DRAFT_FORMAT = "draft"
 _FIRST_PAGE_ITEMS = 64
 _NO_MESSAGE = {"role": "assistant", "content": ""}
-_MASK = "[redacted]"
+# What stands for a secret: in text, for a further piece of it, and in base64.
+_MASK = re.compile(r"\[redacted\]\**|W3JlZGFjdGVkXSoq(?:Kioq)*")
 _LONGEST_ID_BYTES = 1024
 _ILLEGAL_IN_ID = re.compile("[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
 
@@ -104,11 +105,13 @@ def shared_length(first: list[Any], second: list[Any]) -> int:
 
 def is_same_but_for_masks(stored: Any, given: Any) -> bool:
     """Whether a stored value may be a given one, in which secrets have been masked since."""
-    if isinstance(stored, str) and _MASK in stored:
-        text, pieces = str(given), stored.split(_MASK)
-        return text.startswith(pieces[0]) and text.endswith(pieces[-1].lstrip("*"))
+    if isinstance(stored, str) and len(pieces := _MASK.split(stored)) > 1:
+        return str(given).startswith(pieces[0]) and str(given).endswith(pieces[-1])
     if isinstance(stored, dict) and isinstance(given, dict):
-        return stored.keys() == given.keys() and all(is_same_but_for_masks(stored[key], given[key]) for key in stored)
+        masked_keys = [key for key in stored if key not in given and _MASK.search(key)]
+        shared_keys = stored.keys() & given.keys()
+        has_same_keys = len(shared_keys) + len(masked_keys) == len(stored) == len(given)
+        return has_same_keys and all(is_same_but_for_masks(stored[key], given[key]) for key in shared_keys)
     if isinstance(stored, list) and isinstance(given, list):
         return len(stored) == len(given) and all(map(is_same_but_for_masks, stored, given))
     return bool(stored == given)
