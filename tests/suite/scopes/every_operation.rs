@@ -155,6 +155,11 @@ const OTHERS: &[(&str, Ask)] = &[
         let lines = handles::ReadChanges::default().lines(store)?.map(|line| line.unwrap().json);
         Ok(format!("[{}]", Vec::from_iter(lines).join(",")))
     }),
+    ("Memo", |store, _, request| {
+        let memo = handles::Memo::new(store, request)?;
+        memo.write(b"kept".to_vec())?;
+        Ok(json!(memo.read()?).to_string())
+    }),
     ("Keeper", |store, _, request| handles::Keeper::new(store, request)?.next_page_within(Duration::ZERO)),
     ("RunHandle", |store, _, request| handles::RunHandle::start(store, request)?.call(r#"{"end": {}}"#)),
     ("StreamHandle", |store, _, request| handles::StreamHandle::start(store, request)?.end(None)),
@@ -215,6 +220,7 @@ fn requests(operation: &str, files: &Path) -> Vec<Value> {
         "Replay" => {
             [on_each(json!({})), on_each(json!({"projection": {"name": "p", "version": 1}}))].concat()
         }
+        "Memo" => on_each(json!({"at": 3, "version": 1})),
         "RunHandle" => on_each(json!({"agent": "a", "version": "1.0.0"})),
         "ListEvents" => on_each(json!({"at": 99, "around": 8})),
         "ReadText" => [1, 9].map(|it| on_each(json!({"at": 99, "source": format!("event/{it}")}))).concat(),
