@@ -1,6 +1,5 @@
 /** Turns the native module's tickets into promises. The process is kept alive only while one is pending. */
 
-import { performance } from "node:perf_hooks";
 import timers from "node:timers";
 import { fromNative, warn } from "./errors.js";
 import { addon, type Answer, type Ticket } from "./native.js";
@@ -34,26 +33,9 @@ export function newTicket(): Ticket {
   return nextTicket;
 }
 
-/**
- * Waking a sleeping event loop takes a quarter as long as a sync. So while lone calls follow each other this closely,
- * the loop keeps turning until the answer comes, and for no longer than this. All else still gets its turn.
- */
-const QUICK_MS = 0.5;
-let loneCallAt = -Infinity;
-
-function expectAnswer(): void {
-  const start = performance.now();
-  const keepTurning = (): void => {
-    if (loneCallAt === start && waiting.size > 0 && performance.now() - start < QUICK_MS) setImmediate(keepTurning);
-  };
-  if (start - loneCallAt < QUICK_MS) setImmediate(keepTurning);
-  loneCallAt = start;
-  channel.keepAlive(true);
-}
-
 /** The text of the answer to a call that has just been made. */
 export async function answerTo(ticket: Ticket): Promise<string | undefined> {
-  if (waiting.size === 0) expectAnswer();
+  if (waiting.size === 0) channel.keepAlive(true);
   const answer = await new Promise<Answer>((resolve) => waiting.set(ticket, resolve));
   // Made here, the error has its caller's stack.
   if (answer.error !== undefined) throw fromNative(answer.error);
