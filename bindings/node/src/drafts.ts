@@ -51,7 +51,7 @@ export function saving<T>(chat: Conversation, save: () => Promise<T>): Promise<T
 
 /** It stores nothing until it gets text, and never fails the framework's run. */
 export class Draft {
-  readonly id = newDraftId();
+  #id = newDraftId();
   readonly #chat: Conversation;
   readonly #agent: string;
   #run: Run | undefined;
@@ -69,12 +69,12 @@ export class Draft {
     void this.#then(() => ready);
   }
 
-  get isShown(): boolean {
-    return this.#reply !== undefined;
+  get id(): string {
+    return this.#id;
   }
 
-  get wasStopped(): boolean {
-    return this.#wasStopped;
+  get isShown(): boolean {
+    return this.#reply !== undefined;
   }
 
   /** True once, after its run was cancelled. The caller must then stop its framework. */
@@ -87,11 +87,33 @@ export class Draft {
   /** Only the first text waits for the disk. */
   write(text: string): Promise<void> {
     return this.#then(async () => {
-      if (this.#isOver || !text) return;
-      await saves.get(this.#chat.wholeId);
-      this.#run ??= await this.#chat.startRun(this.#agent);
-      this.#reply ??= await this.#run.message({ messageId: this.id });
-      await this.#reply.text(text);
+      if (!this.#isOver && text) await this.#record(text);
+    });
+  }
+
+  /**
+   * For a draft that was begun before the messages which it follows were saved. `text` is all that it has got so far.
+   * It stays in its run, since a new one would miss a `cancel` that this one has yet to hear.
+   */
+  moveToEnd(text: string): Promise<void> {
+    return this.#then(async () => {
+      const [run, reply, earlier] = [this.#run, this.#reply, this.#id];
+      if (!run || !reply || this.#wasStopped) return;
+      // If the save took back the run's question, the run ends here. Nobody must take that for a cancellation.
+      this.#run = undefined;
+      try {
+        await reply.finish();
+        this.#run = run;
+      } catch (error) {
+        run._release();
+        if (!(error instanceof Conflict)) throw error;
+        this.#isOver = false;
+      }
+      [this.#id, this.#reply] = [newDraftId(), undefined];
+      await this.#record(text);
+      await this.#chat.hide(earlier).catch((error: unknown) => {
+        if (!(error instanceof NotFound)) throw error;
+      });
     });
   }
 
@@ -117,6 +139,13 @@ export class Draft {
 
   hide(): Promise<void> {
     return this.#then(async () => this.isShown && this.#chat.hide(this.id));
+  }
+
+  async #record(text: string): Promise<void> {
+    await saves.get(this.#chat.wholeId);
+    this.#run ??= await this.#chat.startRun(this.#agent);
+    this.#reply ??= await this.#run.message({ messageId: this.#id });
+    await this.#reply.text(text);
   }
 
   async #then(step: () => Promise<unknown>): Promise<void> {

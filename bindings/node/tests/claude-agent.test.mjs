@@ -5,6 +5,7 @@ import { mkdirSync } from "node:fs";
 import { createServer } from "node:http";
 import { json } from "node:stream/consumers";
 import { test } from "node:test";
+import { setTimeout as sleep } from "node:timers/promises";
 import { InMemorySessionStore } from "@anthropic-ai/claude-agent-sdk";
 import { runSessionStoreConformance } from "@anthropic-ai/claude-agent-sdk/testing";
 import { open } from "chatledger";
@@ -112,6 +113,32 @@ test("text that streams before its prompt is saved ends up behind it", async (t)
   }
   await collect(sessions.record(messages()));
 });
+
+for (const [what, isCancelled, parent, kept] of [
+  ["a cancellation that comes just before it is heeded", true, "a0", ["user: Hi", "assistant: Yes?"]],
+  ["it may take back the last turn without stopping the agent", false, null, []],
+]) {
+  test(`when the prompt is saved late, ${what}`, async (t) => {
+    const sessions = new SessionStore((await newStore(t)).store);
+    const chat = sessions.conversation(KEY);
+    const streamed = (event) => ({ type: "stream_event", session_id: "session", event });
+    const expected = [...kept, "user: Hello", "assistant: Let me"];
+    let hasEnded = false;
+    async function* messages() {
+      await sessions.append(KEY, [line("u0", null, "user", "Hi"), line("a0", "u0", "assistant", "Yes?")]);
+      yield streamed({ type: "message_start", message: { id: "msg_a" } });
+      yield streamed({ type: "content_block_delta", delta: { type: "text_delta", text: "Let me" } });
+      if (isCancelled) assert.equal((await chat.cancel()).length, 1);
+      await sessions.append(KEY, [line("u", parent, "user", "Hello")]);
+      for (let step = 0; step < (isCancelled ? 1000 : 50); step++) yield await sleep(10, streamed({ type: "ping" }));
+      assert.deepEqual(await story(chat), expected);
+      hasEnded = true;
+    }
+    await collect(sessions.record(messages()));
+    assert.deepEqual([hasEnded, (await chat.describe()).openRuns], [!isCancelled, []]);
+    if (isCancelled) assert.deepEqual(await story(chat), expected);
+  });
+}
 
 /** A model on the loopback interface. Its first reply has text and a call, and stalls in the text if it is told to. */
 async function serveModel(t, stalls) {

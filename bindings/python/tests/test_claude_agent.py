@@ -166,6 +166,33 @@ async def test_text_that_streams_before_its_prompt_is_saved_ends_up_behind_it(st
             pass
 
 
+@pytest.mark.parametrize("is_cancelled", [True, False], ids=["just after a cancellation", "in the last turn's place"])
+async def test_a_prompt_that_is_saved_late_leaves_it_to_cancel_whether_the_agent_stops(store, is_cancelled):
+    sessions = SessionStore(store)
+    key = {"project_key": sdk.project_key_for_directory(), "session_id": "session"}
+    chat, has_ended = sessions.conversation(key), False
+    expected = ["user: Hi", "assistant: Yes?"] * is_cancelled + ["user: Hello", "assistant: Let me look."]
+
+    async def messages():
+        nonlocal has_ended
+        await sessions.append(key, [line("u0", None, "user", "Hi"), line("a0", "u0", "assistant", "Yes?")])
+        for chunk in itertools.islice(streams.anthropic(id="msg_a1"), 4):
+            yield sdk.StreamEvent("uuid", "session", chunk)
+        if is_cancelled:
+            assert len(chat.cancel()) == 1
+        await sessions.append(key, [line("u1", "a0" if is_cancelled else None, "user", "Hello")])
+        for _ in range(1000 if is_cancelled else 50):
+            await asyncio.sleep(0.01)
+            yield sdk.StreamEvent("uuid", "session", {"type": "ping"})
+        assert story(chat) == expected
+        has_ended = True
+
+    async for _ in sessions.record(messages()):
+        pass
+    assert (has_ended, chat.describe()["openRuns"]) == (not is_cancelled, [])
+    assert not is_cancelled or story(chat) == expected
+
+
 async def converse(place, prompt, resume, how="client"):
     @sdk.tool("find_order", "Finds an order", {"id": int})
     async def find_order(arguments):

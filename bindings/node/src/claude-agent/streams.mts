@@ -18,7 +18,7 @@ interface Block {
   replyId: string;
   number: number;
   text: string;
-  draft?: Draft | undefined;
+  draft?: Draft;
 }
 
 export class Streams {
@@ -34,11 +34,11 @@ export class Streams {
       const texts = Array.isArray(content) ? content.filter((block) => block?.text).length : 0;
       if (texts > 0) remember(this.#saved, `${sessionId} ${id}`, (this.#saved.get(`${sessionId} ${id}`) ?? 0) + texts);
     }
+    const hasMessages = entries.some(({ message }) => message);
     for (const block of [...this.#blocks].filter((it) => it.sessionId === sessionId)) {
-      // A draft that was begun before these messages were saved must move behind them.
-      const earlier = entries.some(({ message }) => message) && !block.draft?.wasStopped ? block.draft : undefined;
-      if (earlier) block.draft = undefined;
-      await Promise.all([earlier?.withdraw(), this.#write(block, "")]);
+      const earlier = hasMessages ? block.draft : undefined;
+      await this.#write(block, "");
+      if (this.#blocks.has(block)) await earlier?.moveToEnd(block.text);
     }
   }
 

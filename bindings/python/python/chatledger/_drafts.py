@@ -72,7 +72,7 @@ class Draft:
             waiting.add(self)
 
     def _start(self) -> None:
-        self._run = self._chat.start_run(self._agent)
+        self._run = self._run or self._chat.start_run(self._agent)
         self._reply = self._run.message(message_id=self.id)
         self._queued = 0
 
@@ -83,13 +83,20 @@ class Draft:
                 self._queued = len(self._pieces)
 
     def move_to_end(self) -> None:
-        """For a draft that was begun before the messages which it follows were saved."""
+        """For a draft that was begun before the messages which it follows were saved.
+
+        It stays in its run, since a new one would miss a `cancel` that this one has yet to hear.
+        """
         with self._lock, self._forgiving():
-            if self._run is None or self._is_over or self._run.should_stop():
+            if self._run is None or self._reply is None or self.was_stopped:
                 return
-            # Nobody must take its end for a cancellation.
+            # If the save took back the run's question, the run ends here. Nobody must take that for a cancellation.
             run, self._run = self._run, None
-            run.complete()
+            try:
+                self._reply.finish()
+                self._run = run
+            except Conflict:
+                self._is_over = False
             earlier, self.id = self.id, DRAFT_PREFIX + os.urandom(16).hex()
             self._start()
             with contextlib.suppress(NotFound):
