@@ -4,6 +4,8 @@
 //! count, and the index grows with the messages and not with the tokens. A stretch is cut only between events, since
 //! an event's later ops mean nothing without its first.
 
+use std::ops::RangeInclusive;
+
 use bincode::{Decode, Encode};
 
 use crate::event::{Event, Key, Position};
@@ -46,6 +48,13 @@ impl MessageOps {
     /// The number of entries.
     pub fn len(&self) -> usize {
         self.0.len()
+    }
+
+    /// Whether the entries are in the order of the log, and each begins at one of some positions.
+    pub fn is_in_order_within(&self, positions: RangeInclusive<Position>) -> bool {
+        !positions.is_empty()
+            && self.0.is_sorted_by_key(|entry| entry.first)
+            && self.0.iter().all(|entry| positions.contains(&entry.first))
     }
 
     #[inline]

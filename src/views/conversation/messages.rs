@@ -82,15 +82,17 @@ pub(super) fn with_outline<T>(
         Some(file) => file.overview(source)?,
         None => Overview::default(),
     };
+    let after = files.last().map_or(Position::ZERO, |file| file.end.position);
     let mut search = Search {
         source,
         overview,
         at,
         known: Cow::Borrowed(newest),
-        after: files.last().map_or(Position::ZERO, |file| file.end.position),
+        after,
         unread: Unread {
             files: &files[..files.partition_point(|file| file.after < at)],
             last_pages: None,
+            end: after,
             at,
         },
     };
@@ -187,6 +189,8 @@ struct Unread<'a> {
     files: &'a [ChunkFile],
     /// Those of the last of the files, once it has been opened.
     last_pages: Option<Vec<PageRow>>,
+    /// None of their ops is beyond this position.
+    end: Position,
     at: Position,
 }
 
@@ -203,7 +207,14 @@ impl Unread<'_> {
             return Ok(None);
         };
         self.last_pages = Some(pages);
-        Ok(Some((Position::from(row.first), decompress(&file.read_cached(source, row.page)?)?)))
+        let first = Position::from(row.first);
+        let page: MessageOps = decompress(&file.read_cached(source, row.page)?)?;
+        // An outline relies on the order of its ops, and these are bytes from disk.
+        if first == Position::ZERO || !page.is_in_order_within(first..=self.end) {
+            return Err(LostChunk);
+        }
+        self.end = first.previous();
+        Ok(Some((first, page)))
     }
 
     fn may_introduce(&self, source: PartSource<'_>, key: Key) -> Result<bool, LostChunk> {
