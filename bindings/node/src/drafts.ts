@@ -99,7 +99,7 @@ export class Draft {
     return this.#then(async () => {
       const [run, reply, earlier] = [this.#run, this.#reply, this.#id];
       if (!run || !reply || this.#wasStopped) return;
-      // If the save took back the run's question, the run ends here. Nobody must take that for a cancellation.
+      // The run is set aside meanwhile: if it ends here, nobody must take that for a cancellation.
       this.#run = undefined;
       try {
         await reply.finish();
@@ -107,8 +107,10 @@ export class Draft {
       } catch (error) {
         run._release();
         if (!(error instanceof Conflict)) throw error;
+        // The save took back the run's question, which ended the run. The draft goes on in a new one.
         this.#isOver = false;
       }
+      // The save may have hidden the earlier one already, so that one need not be found.
       [this.#id, this.#reply] = [newDraftId(), undefined];
       await this.#record(text);
       await this.#chat.hide(earlier).catch((error: unknown) => {

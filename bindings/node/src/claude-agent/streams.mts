@@ -36,6 +36,7 @@ export class Streams {
     }
     const hasMessages = entries.some(({ message }) => message);
     for (const block of [...this.#blocks].filter((it) => it.sessionId === sessionId)) {
+      // Only a draft that was begun before these messages must move. The empty write may begin one, or replace it.
       const earlier = hasMessages ? block.draft : undefined;
       await this.#write(block, "");
       if (this.#blocks.has(block)) await earlier?.moveToEnd(block.text);

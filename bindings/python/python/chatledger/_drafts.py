@@ -90,15 +90,17 @@ class Draft:
         with self._lock, self._forgiving():
             if self._run is None or self._reply is None or self.was_stopped:
                 return
-            # If the save took back the run's question, the run ends here. Nobody must take that for a cancellation.
+            # The run is set aside meanwhile: if it ends here, nobody must take that for a cancellation.
             run, self._run = self._run, None
             try:
                 self._reply.finish()
                 self._run = run
             except Conflict:
+                # The save took back the run's question, which ended the run. The draft goes on in a new one.
                 self._is_over = False
             earlier, self.id = self.id, DRAFT_PREFIX + os.urandom(16).hex()
             self._start()
+            # The save may have hidden it already.
             with contextlib.suppress(NotFound):
                 self._chat.hide(earlier)
         self._queue()
